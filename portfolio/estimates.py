@@ -40,7 +40,7 @@ class ScoreEstimate:
     own_risk
         The volatility of the score's specific factor, over the median stock's specific volatility.
     days
-        The days of returns that these rest on.
+        The days of returns that the IC rests on.
     """
 
     ic: float
@@ -48,7 +48,7 @@ class ScoreEstimate:
     days: int
 
 
-def estimate_from(days: PaperDays, today: int, period_days: int) -> ScoreEstimate:
+def estimate_from(days: PaperDays, today: int, period_days: int, first_unmined: int = 0) -> ScoreEstimate:
     """What a record says.
 
     Parameters
@@ -59,6 +59,9 @@ def estimate_from(days: PaperDays, today: int, period_days: int) -> ScoreEstimat
         Its position in the calendar.
     period_days
         The trading days from one rebalance to the next.
+    first_unmined
+        The position of the first day that no search for the score's formulas saw. Earlier days would flatter the IC,
+        so they count only for the risk.
     """
     ages = today - days["day"]
     own_variance = _own_variance(days["payoff"], days["foreseen"], 0.5 ** (ages / _RISK_HALF_LIFE))
@@ -66,9 +69,11 @@ def estimate_from(days: PaperDays, today: int, period_days: int) -> ScoreEstimat
     # The IC of a period is that of a day times the root of its days.
     monthly_ics = np.sqrt(_MONTH) * days["payoff"] / days["exposure"]
     noise = _RUNS * _MONTH * (days["foreseen"] + own_variance) / days["exposure"] ** 2
-    monthly_ic = _shrunk_ic(monthly_ics, 0.5 ** (ages / _IC_HALF_LIFE) / noise)
+    precisions = 0.5 ** (ages / _IC_HALF_LIFE) / noise
+    is_fair = days["day"] >= first_unmined
+    monthly_ic = _shrunk_ic(monthly_ics[is_fair], precisions[is_fair])
     ic = max(monthly_ic, 0.0) * np.sqrt(period_days / _MONTH)
-    return ScoreEstimate(float(ic), float(np.sqrt(own_variance)), len(days))
+    return ScoreEstimate(float(ic), float(np.sqrt(own_variance)), int(is_fair.sum()))
 
 
 def _own_variance(payoffs: Floats, foreseen: Floats, weights: Floats) -> float:

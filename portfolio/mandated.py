@@ -56,7 +56,8 @@ class Means:
     estimates
         By date, what the score's record said in that rebuild.
     mined_until
-        The last day on which formulas of the score were mined, if any were. The portfolio starts after it.
+        The last day on which formulas of the score were mined, if any were. The portfolio starts after it, and learns
+        the score's IC only from later days.
     """
 
     score: pd.DataFrame
@@ -82,7 +83,8 @@ class Means:
     def record(self, mandate: Mandate) -> ScoreRecord:
         """The score's record, as it bears on a `mandate`."""
         benchmark = benchmark_of(mandate, self.ledger.panel).weighted
-        return ScoreRecord(self.tradable_score(mandate), self.ledger, self.risk, benchmark, self.estimates)
+        score = self.tradable_score(mandate)
+        return ScoreRecord(score, self.ledger, self.risk, benchmark, self.estimates, self.mined_until)
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,6 +72,8 @@ class ScoreRecord:
         One that has weights. Its stocks count most.
     known
         The estimates that have been made already, by rebalance date.
+    mined_until
+        The last day on which formulas of the score were mined, if any were. The IC is learned only from later days.
     """
 
     def __init__(
@@ -81,6 +83,7 @@ class ScoreRecord:
         risk: Callable[[], RiskModel],
         benchmark: Benchmark,
         known: Mapping[pd.Timestamp, ScoreEstimate] | None = None,
+        mined_until: pd.Timestamp | None = None,
     ) -> None:
         self._score = score.reindex(columns=ledger.panel.symbols)
         self._ledger = ledger
@@ -90,6 +93,7 @@ class ScoreRecord:
         self._bets: dict[int, _Bet | None] = {}
         self._periods: dict[int, PaperDays] = {}
         self._estimates = dict(known or {})
+        self._first_unmined = int(ledger.panel.dates.searchsorted(mined_until, side="right")) if mined_until else 0
 
     def estimate(self, date: pd.Timestamp) -> ScoreEstimate:
         """What the record said at the last rebalance up to `date`, so that orders count on what the backtest did."""
@@ -130,7 +134,8 @@ class ScoreRecord:
         today = int(self._ledger.panel.dates.searchsorted(date))
         rows = np.flatnonzero((self._days < today) & (self._days >= today - FACTOR_DAYS))
         days = np.concatenate([np.empty(0, PAPER_DAY), *(self._period(row) for row in rows.tolist())])
-        return estimate_from(days[days["day"] <= today], today, self._ledger.backtest.period.usual_days)
+        period_days = self._ledger.backtest.period.usual_days
+        return estimate_from(days[days["day"] <= today], today, period_days, self._first_unmined)
 
     def _period(self, row: int) -> PaperDays:
         if row not in self._periods:

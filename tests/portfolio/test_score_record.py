@@ -61,6 +61,18 @@ def test_the_ic_moves_from_the_prior_toward_the_truth_and_is_never_negative(mark
     assert low <= table["ic"].iloc[-1] <= high
 
 
+def test_the_ic_is_learned_only_after_the_mined_days_and_the_risk_from_all(market, risk, score):
+    until = score.index[12]
+    lucky = paying(market, score.mul(score.index < until, axis=0), ic=0.5)
+    unaware = record_of(lucky, score, risk).table
+    table = Means(score, Ledger(lucky), lambda: risk, mined_until=until).record(WIDE).table
+    assert unaware.loc[until, "ic"] > 0.2
+    assert table.loc[until, ["ic", "days"]].tolist() == pytest.approx([PRIOR_IC, 0])
+    assert table["days"].iloc[-1] == ((market.dates > until) & (market.dates <= score.index[-1])).sum()
+    assert table["ic"].iloc[-1] < 0.06
+    pd.testing.assert_series_equal(table["own_risk"], unaware["own_risk"])
+
+
 def test_what_a_score_earns_before_it_can_be_traded_does_not_count(market, risk, score):
     fleeting = paying(market, score, ic=4.0, days=(1, 1))
     assert record_of(fleeting, score, risk).table["ic"].iloc[-1] < 0.04
