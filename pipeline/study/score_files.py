@@ -14,7 +14,7 @@ from sigfactor.factors.base import Factor, OfStore
 from sigfactor.runtime.errors import InputError
 
 _TABLE = re.compile(
-    r".*(\.(csv|tsv|dat|json|jsonl|parquet|pq|feather|arrow|xlsx?|gz|bz2|xz|zst|zip|duckdb|pkl|h5)(:\w+)?|[/\\])",
+    r".*(\.(csv|tsv|dat|json|jsonl|parquet|pq|feather|arrow|xlsx?|gz|bz2|xz|zst|zip|duckdb|pkl|h5)(:\w+)?|(?<!\*)[/\\])",
     re.IGNORECASE,
 )
 
@@ -27,7 +27,7 @@ def holds_scores(entry: str) -> bool:
 
 
 def names_a_table(entry: str) -> bool:
-    """Whether some text ends as the name of a table's file does, or of a folder."""
+    """Whether some text ends as the name of a table's file does, or of a folder. A formula may end with ``*/``."""
     return _TABLE.fullmatch(entry) is not None
 
 
