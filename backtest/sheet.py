@@ -24,7 +24,7 @@ from sigfactor.backtest.report import sheet as sheet_report
 from sigfactor.backtest.report.opening import Opening
 from sigfactor.backtest.report.page import Section, embed, render, write_csv
 from sigfactor.backtest.screening.candidates import part_of_file
-from sigfactor.backtest.screening.mined import LAST_MINED_DAY, MinedFormulas
+from sigfactor.backtest.screening.mined import ORIGIN, WRITTEN, MinedFormulas, Origin, has_trial, likeness_notes
 from sigfactor.backtest.settings import Backtest
 from sigfactor.data import Store
 from sigfactor.data.checks.inputs import StoredInputs, fields_read, tracking_reads
@@ -34,6 +34,8 @@ from sigfactor.data.storage.catalogue import plain_name
 from sigfactor.data.store import StoreOrPanel, store_and_panel
 from sigfactor.data.universe import Universe
 from sigfactor.factors import evaluate
+from sigfactor.factors.formula.compiler import Compiler
+from sigfactor.factors.formula.inputs import FormulaInputs
 from sigfactor.factors.formula.tokens import in_dialect
 from sigfactor.factors.risk.model import month_end_styles
 from sigfactor.factors.timing import HORIZONS
@@ -117,6 +119,8 @@ def tearsheet(
     universe = universe or Universe()
     panel = panel.by_scheme(industries).scoring(universe.kinds, universe.currency)
     panel = panel.not_scoring(is_benchmark(panel, backtest))
+    mined = MinedFormulas(opened)
+    is_stored_field = isinstance(factor, str) and _is_field(factor, panel)
     part = part_of_file(factor, dialect) if isinstance(factor, str) else None
     if part is not None:
         factor = part.on_rebalances(factor_data, industries, universe, backtest.timing(), panel.unscored)
@@ -136,10 +140,10 @@ def tearsheet(
         )[text]
         if factor.isna().all(axis=None):
             raise InputError("The formula has no value on any rebalance date. The store may be too short for it.")
-        factor.attrs[LAST_MINED_DAY] = MinedFormulas(opened).last_day([in_dialect(text, dialect)], None)
+        factor.attrs[ORIGIN] = _origin(in_dialect(text, dialect), mined, FormulaInputs(opened, panel))
     attached = factor.attrs if isinstance(factor, pd.DataFrame) else {}
     notes = attached.get("notes", [])
-    mined_until = attached.get(LAST_MINED_DAY)
+    origin: Origin | None = attached.get(ORIGIN)
     values = read_source(factor, factor_data, reading)
     if marks_events(values):
         notes = [*notes, FOR_EVENTS]
@@ -156,12 +160,13 @@ def tearsheet(
         held = spacing(Ledger(panel, backtest), score.index)
         horizon = HORIZONS["monthly"] if held in _ABOUT_A_MONTH else held
     trial = trial_id(score, panel, backtest, horizon)
-    if mined_until and mined_dates:
-        notes = [f"The miner chose it on the dates up to {show(mined_until)}, whose figures are too good.", *notes]
-    elif mined_until:
-        _require_later_dates(score, mined_until)
-        score, coverage = align(values[values.index > mined_until], panel, universe, backtest)
-        notes = [f"The miner chose it on the dates up to {show(mined_until)}, so only later ones are judged.", *notes]
+    if origin and origin.mined_until:
+        notes = [*_notes_on_mined(origin, are_judged=mined_dates), *notes]
+        if not mined_dates:
+            _require_later_dates(score, origin)
+            score, coverage = align(values[values.index > origin.mined_until], panel, universe, backtest)
+    elif origin is None and not is_stored_field:
+        notes = [*mined.notes_on_unreadable({"this factor": has_trial(trial)}, score.index[0]), *notes]
     trials = count_trials(opened, [trial]) if opened else 1
     comparison = compare({STRATEGY: score}, panel, backtest, horizon=horizon, trials=trials)
     on_trials = record_notes(opened) if opened else ["A panel keeps no record, so no other trial is counted."]
@@ -176,16 +181,33 @@ def tearsheet(
         store=opened,
     )
     if opened:
-        record_run(opened, "tearsheet", [trial], sheet.record)
+        record_run(opened, "tearsheet", [trial], sheet.record | {WRITTEN: origin.texts if origin else ()})
     return sheet
 
 
-def _require_later_dates(score: pd.DataFrame, mined_until: pd.Timestamp) -> None:
-    if score.index[-1] <= mined_until:
-        raise InputError(
-            f"No date is left to judge the formula on: it was mined up to {show(mined_until)}, and its last rebalance "
-            f"is on {show(score.index[-1])}. Ingest later data, or give --mined-dates to see figures that are too good."
+def _origin(text: str, mined: MinedFormulas, inputs: FormulaInputs) -> Origin:
+    if not mined:
+        return Origin((text,), None, ())
+    compiler = Compiler(inputs)
+    return mined.origin(compiler.compile(text), compiler)
+
+
+def _notes_on_mined(origin: Origin, *, are_judged: bool) -> list[str]:
+    """What became of a formula's mined dates, which `are_judged` or not."""
+    outcome = "whose figures are too good" if are_judged else "so only later ones are judged"
+    chosen = "what it is made from" if origin.resembles else "it"
+    on_dates = f"The miner chose {chosen} on the dates up to {show(origin.mined_until)}, {outcome}."
+    return [on_dates, *likeness_notes({"The formula": origin})]
+
+
+def _require_later_dates(score: pd.DataFrame, origin: Origin) -> None:
+    if score.index[-1] <= origin.mined_until:
+        cause = (
+            f"No date is left to judge the formula on: it was mined up to {show(origin.mined_until)}, and its last "
+            f"rebalance is on {show(score.index[-1])}. Ingest later data, or give --mined-dates to see figures that "
+            "are too good."
         )
+        raise InputError(" ".join([cause, *likeness_notes({"The formula": origin})]))
 
 
 def _with_rebalance_set(backtest: Backtest) -> Backtest:
@@ -218,7 +240,11 @@ def _is_formula(factor: Source, panel: Panel) -> bool:
     """
     if not isinstance(factor, str) or re.search(r"\.[A-Za-z]\w*$", factor) or os.path.exists(factor):  # noqa: PTH110
         return False
-    return not (re.fullmatch(r"[\w ]+", factor) and plain_name(factor) in [*panel.extras, *panel.categories])
+    return not _is_field(factor, panel)
+
+
+def _is_field(text: str, panel: Panel) -> bool:
+    return bool(re.fullmatch(r"[\w ]+", text)) and plain_name(text) in [*panel.extras, *panel.categories]
 
 
 def trial_id(score: pd.DataFrame, panel: Panel, backtest: Backtest, horizon: int) -> str:

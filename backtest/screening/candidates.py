@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from sigfactor.backtest.factor_values import read_source
-from sigfactor.backtest.screening.mined import LAST_MINED_DAY, MinedFormulas
+from sigfactor.backtest.screening.mined import ORIGIN, MinedFormulas, Origin
 from sigfactor.data import InputError, Panel, Store, Universe
 from sigfactor.data.store import store_and_panel
 from sigfactor.factors.formula.compiler import Compiler, Formula
@@ -54,8 +54,8 @@ class Candidate:
         The one that the user has named for all the formulas.
     file
         The file of formulas that it came from, if it did.
-    mined_until
-        After `compile_all`, the last day that the search saw, if the miner chose it.
+    origin
+        After `compile_all`, whether its formula was mined.
     """
 
     name: str
@@ -65,7 +65,12 @@ class Candidate:
     compiled: Formula | None = None
     dialect: str | None = None
     file: Path | None = None
-    mined_until: pd.Timestamp | None = None
+    origin: Origin | None = None
+
+    @property
+    def mined_until(self) -> pd.Timestamp | None:
+        """After `compile_all`, the last day that the search saw, if the miner chose it."""
+        return self.origin.mined_until if self.origin else None
 
     @property
     def definition(self) -> str:
@@ -78,8 +83,7 @@ class Candidate:
         """Dates by symbols. A formula is computed only on `dates`."""
         if self.compiled:
             values = values_of({self.name: self.compiled}, store, panel, dates)[self.name]
-            if self.mined_until:
-                values.attrs[LAST_MINED_DAY] = self.mined_until
+            values.attrs[ORIGIN] = self.origin
             return values
         given = self.source
         if callable(given):
@@ -168,17 +172,18 @@ def compile_all(
         if not candidate.formulas:
             ready.append(candidate)
             continue
+        compiler = compilers[id(candidate.formulas)]
         try:
-            formula = compilers[id(candidate.formulas)].compile(candidate.definition, candidate.source)
+            formula = compiler.compile(candidate.definition, candidate.source)
         except InputError as error:
             failures[candidate.name] = str(error)
             libraries = difflib.get_close_matches(candidate.definition, LIBRARY, n=1, cutoff=0.75)
             if libraries:
                 failures[candidate.name] += f"\nDid you mean the library '{libraries[0]}'?"
         else:
-            until = mined.last_day(formula.texts, candidate.file)
+            origin = mined.origin(formula, compiler, candidate.file)
             argument = _argument(candidate, formula)
-            ready.append(replace(candidate, compiled=formula, argument=argument, mined_until=until))
+            ready.append(replace(candidate, compiled=formula, argument=argument, origin=origin))
     return ready, failures
 
 

@@ -1,85 +1,137 @@
-"""A key that formulas share if they rank stocks in the same order, or in the opposite one, by their text alone."""
+"""Whether a formula has a part that is, or is nearly, another formula. Both are compared by their shapes.
 
-from collections.abc import Callable
-from typing import NamedTuple
+The larger the original, the less likely it is that someone wrote the like of it unaided. So a larger one is recognised
+after more edits, and anywhere in a formula, while a small one must be a term of the formula's sum.
+"""
 
-from sigfactor.data.storage.manifest import digest
-from sigfactor.factors.formula.syntax import Parser, Place
-from sigfactor.factors.formula.tokens import Mark, dialect_named
-from sigfactor.runtime.errors import InputError
+from collections.abc import Collection, Iterator
+from functools import cached_property
 
+from sigfactor.backtest.screening.shapes import AVERAGE, STANDING, SUM, Shape, recast, regrouped, shapes_of
+from sigfactor.factors.formula.compiler import Formula
 
-def ranking_key(text: str) -> str:
-    """A key of a formula's `text` that ignores its spaces, spare brackets, sign, and any ``rank`` around the whole."""
-    try:
-        keys = Parser(Place(None, text), _KeysOfParts()).read()
-    except InputError:
-        return text
-    return digest(dialect_named(text) or "sigfactor", keys.ranking)
-
-
-class _Keys(NamedTuple):
-    """Keys of a part of a formula: as it is written, without its sign, and also without the ranks around it."""
-
-    exact: str
-    unsigned: str
-    ranking: str
+_ADDITION = 0.5
+"""What an added operator counts as. One that is swapped or removed counts as one edit, and so does a series."""
+_EDITED_SHARE = 0.25
+"""The most edits, as a share of the original's size."""
+_PLAIN_SIZE = 2
+"""The size of one operator on one series, which no edit leaves recognisable."""
+_NEAR_WINDOWS = 4
+"""A window that is changed by more than this factor counts as an edit."""
 
 
-def _plain(*parts: object) -> _Keys:
-    key = digest(*parts)
-    return _Keys(key, key, key)
+class Original:
+    """A `formula` that others may have been made from. Its outer ranks and neutralisations are not part of it."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.key = formula.key
+        whole = shapes_of(formula.steps).get(formula.key)
+        self.shape = _unranked(whole) if whole else None
+        self.heads = {part.head for part in _parts(self.shape)} if self.shape else set()
+
+    @property
+    def is_one_series(self) -> bool:
+        """Whether it only ranks a series, such as ``cap``, that any formula may use."""
+        return self.shape is None or self.shape.size == 1
 
 
-_ONE = _plain("literal", 1.0)
+class Suspect:
+    """A `formula` that may have been made from others. Its steps that have the `closed` keys are not looked into."""
 
+    def __init__(self, formula: Formula, closed: Collection[str] = ()) -> None:
+        self._closed = closed
+        self._shapes = shapes_of(formula.steps, closed)
+        self._whole = self._shapes.get(formula.key)
+        self._parts = set(self._shapes.values())
+        self._heads = {part.head for part in self._parts}
 
-class _KeysOfParts:
-    """The parser's `Meaning` that gives each part of a formula its keys."""
+    @cached_property
+    def _terms(self) -> set[Shape]:
+        """What the formula is a weighted sum of, before and after any ranking, neutralising or smoothing."""
+        terms: set[Shape] = set()
+        waiting = [self._whole] if self._whole else []
+        while waiting:
+            term = waiting.pop()
+            if term not in terms and term.head in (SUM, STANDING, AVERAGE):
+                waiting += term.operands
+            terms.add(term)
+        return terms
 
-    def literal(self, value: float | str) -> _Keys:
-        return _plain("literal", value)
+    def contains(self, original: Original) -> bool:
+        """Whether it has the `original` unchanged. One that only ranks a series must be a term of its sum."""
+        if original.key not in self._shapes or original.key in self._closed:
+            return False
+        return not original.is_one_series or self._shapes[original.key] in self._terms
 
-    def name(self, name: str, place: Place) -> _Keys:
-        return _plain("name", name)
-
-    def variable(self, value: _Keys, place: Place) -> _Keys:
-        return value
-
-    def operator(self, function: str, operands: list[_Keys], place: Place) -> _Keys:
-        exact = digest(function, [operand.exact for operand in operands])
-        first = operands[0]
-        last = operands[-1]
-        if function == "neg" or (function == "mul" and first.unsigned == _ONE.exact):
-            return last._replace(exact=exact)
-        if function == "mul" and last.unsigned == _ONE.exact:
-            return first._replace(exact=exact)
-        if function in ("mul", "div"):
-            return _plain(function, first.unsigned, last.unsigned)._replace(exact=exact)
-        if function != "sub":
-            return _plain(exact)
-        difference = _plain(function, sorted([first.exact, last.exact]))._replace(exact=exact)
-        # 1 - x is a common way to reverse a rank.
-        return difference._replace(ranking=last.ranking) if first.exact == _ONE.exact else difference
-
-    def call(self, name: str, arguments: Callable[[], list[_Keys]], place: Place) -> _Keys:
-        given = arguments()
-        keys = _plain(name.lower(), [argument.exact for argument in given])
-        if name.lower() == "rank" and len(given) == 1:
-            return keys._replace(ranking=given[0].ranking)
-        return keys
-
-    def takes_keyword(self, function: str, name: str) -> bool:
+    def resembles(self, original: Original) -> bool:
+        """Whether a few edits turn the `original` into a part of it. One that only ranks a series must be all of it."""
+        shape = original.shape
+        if shape is None or self._whole is None:
+            return False
+        if original.is_one_series:
+            return shape == _unranked(self._whole)
+        if len(original.heads - self._heads) > _most_edits(shape.size, is_term=True):
+            return False
+        for part in self._parts:
+            most = _most_edits(shape.size, is_term=part in self._terms)
+            if _edits(shape, part, most) <= most:
+                return True
         return False
 
-    def keyword(self, name: str, value: _Keys) -> _Keys:
-        return value
 
-    def mark(self, mark: Mark, place: Place) -> None:
-        pass
+def _unranked(shape: Shape) -> Shape:
+    return shape.operands[0] if shape.head == STANDING else shape
 
-    def and_after_or(self, place: Place) -> None:
-        pass
 
-    def note(self, note: str) -> None:
-        pass
+def _most_edits(size: int, *, is_term: bool) -> float:
+    """Each series or operator beyond the plain size allows an addition. Lying deep in another formula takes one."""
+    additions = size - _PLAIN_SIZE if is_term else size - _PLAIN_SIZE - 1
+    return min(additions * _ADDITION, size * _EDITED_SHARE)
+
+
+def _parts(shape: Shape) -> Iterator[Shape]:
+    yield shape
+    for operand in shape.operands:
+        yield from _parts(operand)
+
+
+def _edits(original: Shape, edited: Shape, most: float) -> float:
+    """The edits that turn one shape into another. Any result above `most` says only that there are too many."""
+    if original == edited:
+        return 0
+    if most < 0:
+        return original.size
+    # All of it is written anew, or an operator is kept or swapped, or one is added, or one is removed.
+    ways: list[float] = [original.size]
+    if original.operands and edited.operands:
+        swap = 0 if _is_same_operator(original, edited) else 1
+        ways.append(swap + _edits_of_operands(original, edited, most - swap))
+    if edited.size > 1:
+        before_addition = [*edited.operands, *regrouped(edited)]
+        ways += [_ADDITION + _edits(original, before, most - _ADDITION) for before in before_addition]
+    for kept in original.operands:
+        removed = 1 + sum(operand.size for operand in original.operands) - kept.size
+        ways.append(removed + _edits(kept, edited, most - removed))
+    # Sums and products have lost their brackets, so an edit of theirs may also group the operands differently.
+    ways += [1 + _edits(after, edited, most - 1) for after in (*regrouped(original), *recast(original, edited))]
+    ways += [1 + _edits(original, before, most - 1) for before in recast(edited, original)]
+    return min(ways)
+
+
+def _is_same_operator(first: Shape, second: Shape) -> bool:
+    shorter, longer = sorted([first.days, second.days])
+    return first.head == second.head and longer <= _NEAR_WINDOWS * shorter
+
+
+def _edits_of_operands(original: Shape, edited: Shape, most: float) -> float:
+    """Operands are paired in any order, those that share most first."""
+    pairs = [(_edits(old, new, most) - old.size, old, new) for old in original.operands for new in edited.operands]
+    old_left = set(original.operands)
+    new_left = set(edited.operands)
+    edits: float = sum(old.size for old in original.operands)
+    for saving, old, new in sorted(pairs):
+        if old in old_left and new in new_left:
+            edits += saving
+            old_left.remove(old)
+            new_left.remove(new)
+    return edits + _ADDITION if new_left else edits

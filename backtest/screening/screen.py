@@ -16,6 +16,7 @@ from sigfactor.backtest.measures.testbed import Testbed
 from sigfactor.backtest.screening.batch import Batch
 from sigfactor.backtest.screening.candidates import Candidate, compile_all, evaluated, gather
 from sigfactor.backtest.screening.failures import explained
+from sigfactor.backtest.screening.mined import MinedFormulas, has_trial, likeness_notes
 from sigfactor.backtest.screening.result import Screen
 from sigfactor.backtest.settings import Backtest
 from sigfactor.data import InputError, Panel, Store, Universe, period_ends
@@ -120,6 +121,11 @@ def screen(
     failures |= batch.failures
     seen = [name for name, day in mined.items() if day >= parts.later[0]]
     formulas = {candidate.name: candidate.compiled for candidate in ready if candidate.compiled}
+    on_mining = [
+        *_notes_on_mined(mined, seen),
+        *likeness_notes({candidate.name: candidate.origin for candidate in ready if candidate.origin}),
+        *_notes_on_unreadable(ready, batch, store, testbed.dates[0]),
+    ]
     result = Screen(
         testbed=testbed,
         split=parts,
@@ -131,7 +137,7 @@ def screen(
         false_discovery_rate=false_discovery_rate,
         near=near,
         trials=count_trials(store, batch.trials),
-        notes=[*_notes_on_mined(mined, seen), *notes_on_texts(formulas), *record_notes(store)],
+        notes=[*on_mining, *notes_on_texts(formulas), *record_notes(store)],
         candidates={candidate.name: candidate for candidate in ready},
         store=store,
         industries=industries,
@@ -157,7 +163,8 @@ def _remarks(candidates: Sequence[Candidate], inputs: StoredInputs) -> dict[str,
         if candidate.compiled:
             used_inputs = inputs.inputs_for(candidate.compiled.fields)
             lapses = [sentence for name in used_inputs for sentence in lapse_of(name)]
-            remarks[candidate.name] = [*candidate.compiled.notes, *lapses]
+            likeness = likeness_notes({"It": candidate.origin}) if candidate.origin else []
+            remarks[candidate.name] = [*candidate.compiled.notes, *lapses, *likeness]
     return remarks
 
 
@@ -172,6 +179,15 @@ def _notes_on_mined(last_days: Mapping[str, pd.Timestamp], seen: Sequence[str]) 
         f"The miner chose {some(seen)} on the dates up to {last_day}, which include later dates of this screen. Those "
         "figures are too good, and confirm nothing. Only the dates after that day are a fair test."
     ]
+
+
+def _notes_on_unreadable(ready: Sequence[Candidate], batch: Batch, store: Store, first: pd.Timestamp) -> list[str]:
+    """Whether the candidates that are no formulas may hide mined ones, on the dates from the `first`."""
+    trials = dict(zip(batch.measurements, batch.trials, strict=True))
+    names = [candidate.name for candidate in ready if not candidate.compiled and candidate.name in trials]
+    if not names:
+        return []
+    return MinedFormulas(store).notes_on_unreadable({name: has_trial(trials[name]) for name in names}, first)
 
 
 def _nothing_runs(failures: Mapping[str, str], definitions: Mapping[str, str]) -> InputError:

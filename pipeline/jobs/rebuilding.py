@@ -109,13 +109,13 @@ def rebuild(
 
     with runner.stage("reading"):
         stoppages = _checked_inputs(plan, day)
-        mined_until = mined_days(plan)
-        require_later_dates(plan, mined_until)
+        mined = mined_days(plan)
+        require_later_dates(plan, mined)
     with runner.working(workers, scheduler, progress):
         computed = compute_checked(plan, runner, stoppages)
         risk = cached_risk_model(plan, runner) if study.portfolios else None
-    computed.mined_until.update(mined_until)
-    result = _judged(computed, risk, runner, stoppages, day)
+    computed.mined_until.update(mined.until)
+    result = _judged(computed, risk, runner, stoppages, day, mined.notes)
     result.run[STUDY_FILE] = study_file
     runner.cache.trim()
     if not out:
@@ -144,7 +144,12 @@ def _checked_inputs(plan: Plan, as_of: pd.Timestamp | None) -> Stoppages:
 
 
 def _judged(
-    computed: Computed, risk: RiskModel | None, runner: Runner, stoppages: Stoppages, as_of: pd.Timestamp | None
+    computed: Computed,
+    risk: RiskModel | None,
+    runner: Runner,
+    stoppages: Stoppages,
+    as_of: pd.Timestamp | None,
+    on_mining: list[str],
 ) -> Rebuild:
     """Backtest what was computed, and give the result with the details of its record."""
     plan = computed.plan
@@ -156,7 +161,7 @@ def _judged(
         trials += [f"{identity} {trial}" for trial in portfolio_trials.values()]
         comparison = computed.compare(count_trials(plan.store, trials))
         details = run_details(plan, identity, comparison, as_of)
-    details |= {"input_alarms": stoppages.alarms, "input_notes": stoppages.notes}
+    details |= {"input_alarms": stoppages.alarms, "input_notes": [*on_mining, *stoppages.notes]}
     details[MINED_UNTIL] = {name: f"{day:%Y-%m-%d}" for name, day in computed.mined_until.items()}
     work = Work(computed, comparison, runner, risk)
     result = Rebuild(details, lambda: work, earlier, trials)

@@ -1,14 +1,17 @@
 """Which strategies of a study rest on mined formulas, and up to what day. Only later dates can judge them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from sigfactor.backtest.formats import show
-from sigfactor.backtest.screening.mined import MinedFormulas, searches
-from sigfactor.data.records.runs import Run, recorded_runs
+from sigfactor.backtest.screening.mined import MinedFormulas, day_in_heading, likeness_notes
+from sigfactor.data.records.runs import Run
 from sigfactor.factors.builtin import OfFormula, OfFormulas, Signature
+from sigfactor.factors.formula.compiler import Formula
+from sigfactor.factors.signatures.paths import PATH_SETS
 from sigfactor.pipeline.record.identity import earlier_runs, own_digests
 from sigfactor.pipeline.study.plan import Plan
 from sigfactor.runtime.errors import InputError, some
@@ -17,34 +20,56 @@ MINED_UNTIL = "mined_until"
 """The entry of a run's details that has the last mined day of each strategy that has one."""
 
 
-def mined_days(plan: Plan) -> dict[str, pd.Timestamp]:
-    """By strategy or learned factor of a `plan`, the last day that a search for any of its formulas saw."""
-    of_factors = [*_days_by_heading(plan).items(), *_days_by_record(plan).items()]
-    if not of_factors:
-        return {}
-    days = {}
-    for strategy in dict.fromkeys([*plan.strategies, *plan.learned_factors]):
-        ancestry = plan.ancestry(strategy)
-        inherited = [day for factor, day in of_factors if factor in ancestry]
-        if inherited:
-            days[strategy] = max(inherited)
-    return days
+class MinedDays(NamedTuple):
+    """What the searches mean for a study.
+
+    Attributes
+    ----------
+    until
+        By strategy or learned factor, the last day that a search for any of its formulas saw.
+    notes
+        Which factors count as mined by their likeness, and which could not be checked.
+    """
+
+    until: dict[str, pd.Timestamp]
+    notes: list[str]
+
+
+def mined_days(plan: Plan) -> MinedDays:
+    """What of a `plan` rests on mined formulas."""
+    formulas = _users_formulas(plan)
+    of_factors = _days_by_heading(plan, formulas)
+    notes = []
+    mined = MinedFormulas(plan.store)
+    if mined:
+        used = _uses(plan)
+        origins = {}
+        for name, columns in formulas.items():
+            for label, formula in columns.items():
+                origin = mined.origin(formula, plan.compiler, used_it=partial(used, name))
+                origins[label] = origin
+                if origin.mined_until:
+                    of_factors.append((name, origin.mined_until))
+        unreadable = {name: partial(used, name) for name in plan.nodes if name in plan.own_factors.keys() - formulas}
+        notes = [*likeness_notes(origins), *mined.notes_on_unreadable(unreadable, plan.rebalances[0])]
+    return MinedDays(_inherited(plan, of_factors), notes)
 
 
 def recorded_mined_days(details: Mapping[str, Any]) -> dict[str, pd.Timestamp]:
-    """What `mined_days` gave for the rebuild with these `details`, whatever has been mined since."""
+    """The `MinedDays.until` of the rebuild with these `details`, whatever has been mined since."""
     return {strategy: pd.Timestamp(day) for strategy, day in details.get(MINED_UNTIL, {}).items()}
 
 
-def require_later_dates(plan: Plan, days: Mapping[str, pd.Timestamp]) -> None:
-    """Refuse a `plan` that has no rebalance after the last mined day of a strategy. `days` are its `mined_days`."""
-    unjudged = {strategy: day for strategy, day in days.items() if day >= plan.rebalances[-1]}
+def require_later_dates(plan: Plan, mined: MinedDays) -> None:
+    """Refuse a `plan` that has no rebalance after the last day on which a strategy was `mined`."""
+    unjudged = {strategy: day for strategy, day in mined.until.items() if day >= plan.rebalances[-1]}
     if unjudged:
-        raise InputError(
+        cause = (
             f"No date is left to judge {some(list(unjudged))} on: its formulas were mined up to "
             f"{show(max(unjudged.values()))}, and the last rebalance is on {show(plan.rebalances[-1])}. Rebuild once "
             "there is a later rebalance, or mine again with an earlier --until."
         )
+        raise InputError(" ".join([cause, *mined.notes]))
 
 
 def mined_notes(days: Mapping[str, pd.Timestamp], portfolios: Mapping[str, str]) -> list[str]:
@@ -53,7 +78,7 @@ def mined_notes(days: Mapping[str, pd.Timestamp], portfolios: Mapping[str, str])
     Parameters
     ----------
     days
-        What `mined_days` gave.
+        As `MinedDays.until`.
     portfolios
         By portfolio, the strategy that it trades.
     """
@@ -68,57 +93,50 @@ def mined_notes(days: Mapping[str, pd.Timestamp], portfolios: Mapping[str, str])
     return notes
 
 
-def _days_by_heading(plan: Plan) -> dict[str, pd.Timestamp]:
-    """The last mined day of each factor that is, or names, a formula in a file of the miner's."""
-    mined = MinedFormulas(None)
-    days: dict[str, pd.Timestamp] = {}
-    for file, formulas in plan.formula_files.items():
-        day = mined.last_day((), file)
+def _inherited(plan: Plan, of_factors: Sequence[tuple[str, pd.Timestamp]]) -> dict[str, pd.Timestamp]:
+    """By strategy or learned factor, the latest of the days of the factors that it is made from."""
+    if not of_factors:
+        return {}
+    days = {}
+    for strategy in dict.fromkeys([*plan.strategies, *plan.learned_factors]):
+        ancestry = plan.ancestry(strategy)
+        inherited = [day for factor, day in of_factors if factor in ancestry]
+        if inherited:
+            days[strategy] = max(inherited)
+    return days
+
+
+def _days_by_heading(plan: Plan, formulas: Mapping[str, Mapping[str, Formula]]) -> list[tuple[str, pd.Timestamp]]:
+    """Each factor that is, or names, a formula in a file of the miner's, with that file's last mined day."""
+    days = []
+    for file, filed in plan.formula_files.items():
+        day = day_in_heading(file)
         if day is None:
             continue
-        for name, texts in _users_texts(plan).items():
-            if not texts.isdisjoint(formulas.values()):
-                days[name] = max(day, days.get(name, day))
+        mined_texts = set(filed.values())
+        for name, columns in formulas.items():
+            if any(mined_texts.intersection(formula.texts) for formula in columns.values()):
+                days.append((name, day))
     return days
 
 
-def _days_by_record(plan: Plan) -> dict[str, pd.Timestamp]:
-    """The last mined day of each factor that has a formula which a recorded search kept.
-
-    A search that came after a factor's first run did not choose it, and so never changes a study that is running.
-    """
-    runs = recorded_runs(plan.store)
-    if not searches(runs):
-        return {}
+def _uses(plan: Plan) -> Callable[[str, Run], bool]:
+    """Tells whether a run had the factor of a name, or was of the same study, which a search then never changes."""
     digests = own_digests(plan)
     earlier_ids = {run.id for run in earlier_runs(plan)}
-    days = {}
-    for name, texts in _users_texts(plan).items():
-        before = _before_first_use(runs, digests.get(name), earlier_ids)
-        day = MinedFormulas(before).last_day(list(texts), None)
-        if day is not None:
-            days[name] = day
-    return days
+    return lambda name, run: run.id in earlier_ids or digests.get(name) in run.details.get("own", {}).values()
 
 
-def _before_first_use(runs: Sequence[Run], digest: str | None, earlier_ids: set[str]) -> Sequence[Run]:
-    """The `runs` before the first that had a factor of this `digest`, or that has one of a study's `earlier_ids`."""
-    for place, run in enumerate(runs):
-        if run.id in earlier_ids or digest in run.details.get("own", {}).values():
-            return runs[:place]
-    return runs
-
-
-def _users_texts(plan: Plan) -> dict[str, set[str]]:
-    """By node, the formulas that the user may have written into it, with those that they name."""
-    texts = {}
+def _users_formulas(plan: Plan) -> dict[str, dict[str, Formula]]:
+    """By node, the formulas that the user may have written into it, each under the name that a note gives it."""
+    built_in_paths = {path.name for paths in PATH_SETS.values() for path in paths}
+    formulas = {}
     for name in plan.nodes:
         factor = plan.factors.get(name)
-        if isinstance(factor, Signature):
-            formulas = factor.channel_formulas
-        elif isinstance(factor, OfFormula | OfFormulas) and name in plan.own_factors:
-            formulas = list(factor.formulas.values())
-        else:
-            continue
-        texts[name] = {text for formula in formulas for text in formula.texts}
-    return texts
+        if isinstance(factor, Signature) and name not in built_in_paths:
+            formulas[name] = {f"The channel {channel.texts[0]}": channel for channel in factor.channel_formulas}
+        elif isinstance(factor, OfFormula) and name in plan.own_factors:
+            formulas[name] = {name: factor.formulas[""]}
+        elif isinstance(factor, OfFormulas) and name in plan.own_factors:
+            formulas[name] = {f"{name}.{column}": formula for column, formula in factor.formulas.items()}
+    return formulas

@@ -6,13 +6,15 @@ import pandas as pd
 import pytest
 
 from benchmarks.planted import Market
-from sigfactor import InputError, Store, Study, rebuild, tearsheet
-from sigfactor.backtest.screening.likeness import ranking_key
+from sigfactor import InputError, Store, Study, evaluate, rebuild, screen, tearsheet
 from sigfactor.data.records.runs import record_run
 from sigfactor.pipeline.record.past_runs import reopen
 
 FORMULA = "rank(mean(sentiment, 5))"
 UNTIL = "2011-04-29"
+EDITED = "zscore(-decay_linear(sentiment, 10))"
+NAMES_IT = f"contains or resembles mined_01 = {FORMULA}"
+UNREADABLE = f"only the dates after {UNTIL} are a fair test"
 FIRST_LATER = pd.Timestamp("2011-05-06")
 
 
@@ -85,19 +87,61 @@ def test_the_later_of_a_heading_and_the_record_counts(store, tmp_path, heading, 
     assert sheet.ic.index[0] == pd.Timestamp(counts) + pd.Timedelta(days=7)
 
 
-def test_a_mined_formula_is_recognised_without_its_rank_and_sign(store):
+def test_a_tear_sheet_names_what_an_edited_formula_resembles_and_takes_the_users_word(store, tmp_path):
     record_search(store)
-    assert tearsheet("-mean(sentiment, 5)", store, rebalance="weekly").ic.index[0] == FIRST_LATER
+    sheet = tearsheet(EDITED, store, rebalance="weekly")
+    assert sheet.ic.index[0] == FIRST_LATER
+    assert NAMES_IT in sheet.conclusion
+    assert "add /* not mined */" in sheet.conclusion
+    assert "resembles" not in tearsheet(FORMULA, store, rebalance="weekly").conclusion
+    file = tmp_path / "own.txt"
+    file.write_text(f"own = {EDITED} /* not mined */\n")
+    for own in (f"{EDITED} /* not mined */", f"{file}:own"):
+        assert tearsheet(own, store, rebalance="weekly").ic.index[0].year == 2010
 
 
-@pytest.mark.parametrize(
-    ("mined", "same", "different"),
-    [
-        ("rank(-std(a, 5))", ["std(a,5)", "-rank(std(a, 5))", "1 - rank(-std(a, 5))"], ["std(a, 6)", "std(-a, 5) + 1"]),
-        ("rank(-(a - b))", ["a - b", "b - a", "-1 * (a - b)", "[sigfactor] (a - b) * -1"], ["-a - b", "rank(a) - b"]),
-        ("rank(-(a / b))", ["-a / b", "a / b"], ["b / a", "rank(a) / b", "rank(a / b, 5)", "[tdx] a / b"]),
-    ],
-)
-def test_only_the_outer_rank_and_the_sign_are_ignored(mined, same, different):
-    assert {ranking_key(text) for text in same} == {ranking_key(mined)}
-    assert ranking_key(mined) not in {ranking_key(text) for text in different}
+def test_a_study_says_what_it_takes_for_mined_and_what_it_cannot_check(store, tmp_path):
+    record_search(store)
+    factors = {
+        "smooth": "mean(sentiment, 10)",
+        "blend": "0.7 * rank(smooth) + 0.3 * rank(crowding)",
+        "own": f"{EDITED} /* not mined */",
+        "of_own": "own + rank(crowding)",
+    }
+    coded = {"coded": lambda data: data.panel.close}
+    result = rebuild(study(factors), store, tmp_path / "out", factors=coded, workers=1)
+    first = result.summary["own_first_date"]
+    assert first["smooth"] == first["blend"] == FIRST_LATER
+    assert first["own"].year == first["of_own"].year == first["coded"].year == 2010
+    notes = " ".join(result.notes)
+    assert f"blend counts as mined, since it {NAMES_IT}" in notes
+    assert f"went into coded, {UNREADABLE}" in notes
+
+
+def test_values_that_are_no_formula_get_a_warning_unless_they_came_first(store):
+    values = evaluate({"old": "crowding", "new": FORMULA}, store, dates=store.panel.dates[::20])
+    assert UNREADABLE not in tearsheet(values["old"], store).conclusion
+    record_search(store)
+    assert UNREADABLE not in tearsheet(values["old"], store).conclusion
+    assert UNREADABLE in tearsheet(values["new"], store).conclusion
+    result = screen({"table": evaluate({"new": FORMULA}, store)["new"], "edited": EDITED, "other": "crowding"}, store)
+    assert f"went into table, {UNREADABLE}" in result.conclusion
+    assert f"edited counts as mined, since it {NAMES_IT}" in result.conclusion
+    assert result.candidates["other"].mined_until is None
+    assert UNREADABLE not in result.tearsheet("other").conclusion
+
+
+def test_a_formula_that_was_used_before_the_search_or_given_to_it_is_not_mined(store):
+    tearsheet(EDITED, store)
+    screen("mean(sentiment, 3)", store)
+    record_run(store, "mine", [], {"last_date": UNTIL, "formulas": {"a": FORMULA}, "written": ["sum(sentiment, 5)"]})
+    result = screen([EDITED, "mean(sentiment, 3)", "sum(sentiment, 5)", "mean(sentiment, 4)"], store)
+    assert [name for name, candidate in result.candidates.items() if candidate.mined_until] == ["mean(sentiment, 4)"]
+
+
+def test_a_mined_formula_keeps_its_own_day_when_another_search_finds_a_similar_one(store):
+    record_search(store)
+    record_run(store, "mine", [], {"last_date": "2011-06-30", "formulas": {"mined_01": "rank(mean(sentiment, 10))"}})
+    candidates = screen({"pasted": FORMULA, "edited": EDITED}, store).candidates
+    assert candidates["pasted"].mined_until == pd.Timestamp(UNTIL)
+    assert candidates["edited"].mined_until == pd.Timestamp("2011-06-30")
