@@ -1,6 +1,6 @@
 """A market's daily history in memory."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar, cast
@@ -169,6 +169,16 @@ class Panel:
         if name not in results:
             results[name] = work_out()
         return cast("Part", results[name])
+
+    @cached_property
+    def _own_results(self) -> dict[Hashable, Any]:
+        return {}
+
+    def once(self, key: Hashable, work_out: Callable[[], Part]) -> Part:
+        """As `from_closes`, for something that follows from any of the data, and so is kept for this panel alone."""
+        if key not in self._own_results:
+            self._own_results[key] = work_out()
+        return cast("Part", self._own_results[key])
 
     def alike(self, **changes: Any) -> Self:
         """The panel with these `changes` to its attributes, but the same `close` and `adj_factor`."""

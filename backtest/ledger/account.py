@@ -255,7 +255,7 @@ class Ledger:
         """What trading costs, as far as is known at the close of `date`."""
         day = int(self._days(pd.Index([date]))[0])
         backtest = self.backtest
-        illiquidity = self._prices().illiquidity
+        illiquidity = self._illiquidity
         impact = illiquidity[day] * backtest.impact * np.sqrt(backtest.capital or 0.0) if len(illiquidity) else 0.0
         buy, sell = self._trading_rate + self._taxes[day, SECURITY_KINDS.index("stock")]
         borrow = self.borrow_fee if backtest.frictions else 0.0
@@ -346,13 +346,18 @@ class Ledger:
         least, step, _ = quotes.lots
         return Rounding(quotes.factor, least, step, backtest.capital, backtest.commission, self.min_commission)
 
+    @property
+    def _illiquidity(self) -> Floats:
+        """`Quotes.illiquidity`, or no rows if the settings charge no impact."""
+        return self._quotes.illiquidity if self.backtest.frictions and self.backtest.capital else np.empty((0, 0))
+
     def _prices(self, delistings: bool = True) -> Prices:
         quotes = self._quotes
         backtest = self.backtest
         at = backtest.trade_at
         fill = quotes.fill(at)
         status = quotes.status(at, backtest.frictions, self.delist_after if delistings else None)
-        illiquidity = quotes.illiquidity if backtest.frictions and backtest.capital else np.empty((0, 0))
+        illiquidity = self._illiquidity
         payout = 1 + backtest.delisting_return
         return Prices(fill, quotes.fill("close"), status, illiquidity, payout, at != "close", self._taxes, quotes.kinds)
 
