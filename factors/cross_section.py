@@ -120,10 +120,11 @@ def residualize(frame: pd.DataFrame, others: Sequence[pd.DataFrame] = (), groups
     for row, present in enumerate(np.isfinite(values)):
         if not present.any():
             continue
-        group_codes = codes[row, present]
-        residual = _centre(values[row, present], group_codes)
+        series = np.array([values[row], *(regressor[row] for regressor in regressors)])
+        centred = _centred(series, np.flatnonzero(present), codes[row].astype(np.intp))
+        residual = centred[0]
         if regressors:
-            design = np.column_stack([_centre(regressor[row, present], group_codes) for regressor in regressors])
+            design = centred[1:].T
             slopes = np.linalg.lstsq(design, residual)[0]
             residual = residual - design @ slopes
         if np.abs(residual).max() > _FLAT * np.abs(values[row, present]).max():
@@ -210,28 +211,27 @@ def _like(frame: pd.DataFrame, values: Matrix) -> pd.DataFrame:
     return pd.DataFrame(values, index=frame.index, columns=frame.columns, copy=False)
 
 
-def _centre(values: Matrix, codes: NDArray[np.intp]) -> Matrix:
-    """One date's values less the means of their groups, and 0 where they are absent. Code -1 means no group."""
-    known = np.isfinite(values)
-    if not known.any():
-        return np.zeros_like(values)
-    return _less_group_means(values, codes.astype(np.intp, copy=False), values[known].mean())
-
-
 @compiled(nogil=True, error_model="numpy")
-def _less_group_means(values: Matrix, codes: NDArray[np.intp], market_mean: float) -> Matrix:
-    """`_centre`, given the mean of all the present values. The arrays are by stock."""
-    totals = np.zeros(codes.max() + 2)
-    counts = np.zeros(len(totals))
-    for stock in range(len(values)):
-        if np.isfinite(values[stock]) and codes[stock] >= 0:
-            totals[codes[stock] + 1] += values[stock]
-            counts[codes[stock] + 1] += 1
-    for group in range(len(totals)):
-        totals[group] = totals[group] / counts[group] if counts[group] >= _SMALLEST_INDUSTRY else market_mean
-    centred = np.empty(len(values))
-    for stock in range(len(values)):
-        centred[stock] = values[stock] - totals[codes[stock] + 1] if np.isfinite(values[stock]) else 0.0
+def _centred(series: Matrix, stocks: NDArray[np.intp], codes: NDArray[np.intp]) -> Matrix:
+    """(series, stocks): one date's values of some `stocks` less the means of their groups, and 0 where one is absent.
+
+    `series` is (series, all stocks), and `codes` has each of all stocks' group, or -1 for none.
+    """
+    groups = codes[stocks] + 1
+    centred = np.empty((len(series), len(stocks)))
+    for number in range(len(series)):
+        values = series[number][stocks]
+        totals = np.zeros(groups.max() + 1)
+        counts = np.zeros(len(totals))
+        for place, value in enumerate(values):
+            if np.isfinite(value):
+                totals[groups[place]] += value
+                counts[groups[place]] += 1
+        market_mean = totals.sum() / counts.sum()
+        means = np.where(counts >= _SMALLEST_INDUSTRY, totals / counts, market_mean)
+        means[0] = market_mean
+        for place, value in enumerate(values):
+            centred[number, place] = value - means[groups[place]] if np.isfinite(value) else 0.0
     return centred
 
 

@@ -1,7 +1,6 @@
 """The risk model over a history."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numba
@@ -20,7 +19,7 @@ from sigfactor.factors.risk.forecast import FACTOR_DAYS, FEWEST_DAYS, Forecast, 
 from sigfactor.factors.risk.regression import Returns, split_returns
 from sigfactor.factors.risk.settings import Risk
 from sigfactor.runtime.cache import Cache
-from sigfactor.runtime.errors import InputError, TooLittleHistoryError
+from sigfactor.runtime.errors import TooLittleHistoryError
 
 _SHORTEST_YEAR = 200
 """The fewest trading days in a whole calendar year."""
@@ -148,10 +147,8 @@ def month_end_styles(market: StoreOrPanel, universe: Universe | None = None) -> 
         return work_out()
     cache = Cache.in_store(store)
     key = digest(store.version, store.cutoff, panel.scored_kinds, panel.scored_currency, module_version(__name__))
-    if cache.checksum(key):
-        arrays = cache.get(key)
-    else:
+    arrays = cache.find(key)
+    if arrays is None:
         arrays = {name: frame.to_numpy(np.float32) for name, frame in work_out().items()}
-        with suppress(InputError, OSError):
-            cache.put(key, arrays)
+        cache.offer(key, arrays)
     return {name: pd.DataFrame(values, dates, panel.symbols, dtype=float) for name, values in arrays.items()}
