@@ -13,16 +13,14 @@ import pandas as pd
 from sigfactor.data.assembly.price_cache import module_version
 from sigfactor.data.assembly.trades import PAYOUT_COLUMNS
 from sigfactor.data.checks.faults import ADVICE, find_faults
-from sigfactor.data.checks.inputs import StoredInputs
+from sigfactor.data.checks.input_checks import InputChecks
 from sigfactor.data.index import Index
 from sigfactor.data.market.registry import MARKETS
 from sigfactor.data.panel import Panel
-from sigfactor.data.storage.catalogue import FieldEntry
 from sigfactor.data.storage.confinement import describe_confinement
 from sigfactor.data.storage.manifest import digest
 from sigfactor.data.store import Folder, Store, as_store
 from sigfactor.runtime.array_files import ArrayFile
-from sigfactor.runtime.lazy import release
 
 _DAYS_UNTIL_GONE = 60
 """The days without a trade after which a stock counts as gone. A market with shorter suspensions uses fewer."""
@@ -114,10 +112,11 @@ def _unpacked(saved: ArrayFile) -> CheckReport:
 
 def _examine(store: Store) -> CheckReport:
     panel = store.panel
+    inputs = InputChecks(store)
     # The other thread has a panel of its own, since two must not be the first to search one pandas index.
     with ThreadPoolExecutor(1) as pool:
-        of_bars = pool.submit(_faults_and_indices, copy.copy(store))
-        fields, lapses = _fields_and_lapses(store)
+        of_bars = pool.submit(_bars_and_then_inputs, copy.copy(store), inputs)
+        inputs.work_through(store)
         faults, indices = of_bars.result()
     size = f"{store.bar_minutes}-minute" if store.bar_minutes else "daily"
     market = f"simulated {store.market}" if store.simulated else store.market
@@ -127,12 +126,16 @@ def _examine(store: Store) -> CheckReport:
         f"Tables: {', '.join(store.tables)}."
     )
     summary = " ".join([summary, *_origins(store)])
-    warnings = [*_survivorship(store), *_omissions(store), *lapses]
-    return CheckReport(summary, _coverage(panel), faults, warnings, fields, indices)
+    warnings = [*_survivorship(store), *_omissions(store), *inputs.lapses]
+    return CheckReport(summary, _coverage(panel), faults, warnings, inputs.table, indices)
 
 
-def _faults_and_indices(store: Store) -> tuple[pd.DataFrame, list[str]]:
-    return find_faults(store), _indices(store.panel)
+def _bars_and_then_inputs(store: Store, inputs: InputChecks) -> tuple[pd.DataFrame, list[str]]:
+    """The faults of the bars and the lines on the indices. Once it has those, it helps with the `inputs`."""
+    faults = find_faults(store)
+    indices = _indices(store.panel)
+    inputs.work_through(store)
+    return faults, indices
 
 
 def _origins(store: Store) -> list[str]:
@@ -157,35 +160,6 @@ def _origins(store: Store) -> list[str]:
     if store.confined_to is not None:
         sentences.append(describe_confinement(store.confined_to))
     return sentences
-
-
-def _fields_and_lapses(store: Store) -> tuple[pd.DataFrame, list[str]]:
-    """The table of `CheckReport.fields`, and a sentence on each input that has stopped or thinned."""
-    fields = store.fields
-    rows = {}
-    lapses = []
-    panel = store.with_prices(store.panel)
-    inputs = StoredInputs(store, panel)
-    input_names = list(inputs)
-    for name in dict.fromkeys([*input_names, *fields]):
-        if name in input_names:
-            lapses += inputs.lapse_notes([name])
-        if name in fields:
-            rows[name] = _field_row(panel, name, fields[name])
-        # Each is let go before the next is loaded, so that hundreds of fields need the memory of one.
-        release(panel.extras)
-        release(panel.categories)
-    columns = ["field", "entry", "first", "last", "coverage"]
-    return pd.DataFrame([rows[name] for name in fields], columns=columns), lapses
-
-
-def _field_row(panel: Panel, name: str, field: FieldEntry) -> tuple[object, ...]:
-    """A field's entry in the catalogue, its first and last day, and the share of the trades on which it has a value."""
-    has_value = panel.categories[name].codes >= 0 if field.is_text else panel.extras[name].notna()
-    is_trade = panel.traded.to_numpy()
-    is_covered = has_value.to_numpy() & is_trade
-    days = panel.dates[is_covered.any(axis=1)]
-    return name, str(field), days.min(), days.max(), np.count_nonzero(is_covered) / np.count_nonzero(is_trade)
 
 
 def _indices(panel: Panel) -> list[str]:
