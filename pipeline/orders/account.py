@@ -19,6 +19,7 @@ from sigfactor.pipeline.orders.soundness import (
 )
 from sigfactor.pipeline.orders.standing import Published
 from sigfactor.pipeline.orders.target import mandate_named
+from sigfactor.pipeline.record.study_file import require_unedited
 from sigfactor.pipeline.results.day_file import GivenScores, require_same_scores, scores_of
 from sigfactor.pipeline.results.day_scores import DayScores
 from sigfactor.pipeline.results.findings import RunFindings
@@ -73,6 +74,7 @@ def open_account(
     store: str | Path | None = None,
     score: GivenScores | None = None,
     terms: Terms | None = None,
+    as_rebuilt: bool = False,
 ) -> OpenAccount:
     """Read an account against the closes before its day, and refuse whatever is stale or in doubt.
 
@@ -82,9 +84,11 @@ def open_account(
         The rebuild, and the name of the portfolio or the strategy that the account follows.
     statement, terms
         The account and its day, and what is asked of its orders.
-    store, score
+    store, score, as_rebuilt
         As in `order_list`.
     """
+    if not as_rebuilt:
+        require_unedited(published.details, portfolio)
     if isinstance(statement.holdings, str | Path):
         require_file(Path(statement.holdings).expanduser())
     present = published.store(store)

@@ -14,7 +14,6 @@ from sigfactor.factors.risk.exposures import Exposures
 from sigfactor.pipeline.orders.account import StatedAccount, open_account
 from sigfactor.pipeline.orders.standing import Published
 from sigfactor.pipeline.orders.target import aim_of, mandate_named
-from sigfactor.pipeline.record.study_file import require_unedited
 from sigfactor.pipeline.results.result import Rebuild
 from sigfactor.portfolio.book import Book
 from sigfactor.portfolio.holdings import Source
@@ -136,9 +135,8 @@ def account_risk(
         The trading day at whose opening the account is as the holdings say; by default the next one.
     """
     published = Published.from_run(run)
-    if not as_rebuilt:
-        require_unedited(published.details, portfolio)
-    opened = open_account(published, portfolio, StatedAccount(holdings, cash, account, date, reading), store=store)
+    statement = StatedAccount(holdings, cash, account, date, reading)
+    opened = open_account(published, portfolio, statement, store=store, as_rebuilt=as_rebuilt)
     book = opened.book
     weights = book.weights
     if weights.empty:

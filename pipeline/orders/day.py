@@ -87,7 +87,7 @@ def opening(store: Store, panel: Panel, day: pd.Timestamp) -> DayOpening:
     # A stock's first factor is either a payout or the level at which its table starts. Only a factor of 1 is neither.
     steps[factors.index[factors["before"].isna() & (factors["after"] == 1)]] = 1.0
     if day in store.panel.dates:
-        steps.update(_steps_in_bars(known.panel))
+        steps.update(_steps_in_bars(store.panel, day))
     steps = steps.mask((steps - 1).abs() < _SAME_FACTOR, 1.0)
 
     is_st = pd.Series(False, panel.symbols)
@@ -242,8 +242,9 @@ def _by_company(rows: pd.DataFrame, store: Store, panel: Panel) -> pd.DataFrame:
     return rows.drop(columns="symbol").set_axis(pd.Index(rows["symbol"].map(latest), dtype=panel.symbols.dtype))
 
 
-def _steps_in_bars(panel: Panel) -> pd.Series:
-    """The last day's payouts, which its bars' previous closes may reveal, without those guessed from its trades."""
-    steps = panel.adj_factor.iloc[-1] / panel.adj_factor.iloc[-2]
-    guessed = panel.breaks["symbol"][(panel.breaks["date"] == panel.dates[-1]) & panel.breaks["removed"]]
+def _steps_in_bars(panel: Panel, day: pd.Timestamp) -> pd.Series:
+    """The payouts of a `day`, which its bars' previous closes may reveal, without those guessed from its trades."""
+    factors = panel.adj_factor.loc[:day]
+    steps = factors.iloc[-1] / factors.iloc[-2]
+    guessed = panel.breaks["symbol"][(panel.breaks["date"] == day) & panel.breaks["removed"]]
     return steps.drop(guessed)

@@ -12,17 +12,12 @@ import pandas as pd
 from sigfactor.backtest.formats import show
 from sigfactor.backtest.report.caveats import count
 from sigfactor.pipeline.orders.account import StatedAccount, open_account
-from sigfactor.pipeline.orders.day import (
-    timing_notes,
-)
+from sigfactor.pipeline.orders.day import timing_notes
 from sigfactor.pipeline.orders.file import renewing, write_basket, write_orders
-from sigfactor.pipeline.orders.soundness import (
-    require_unwarned,
-)
+from sigfactor.pipeline.orders.soundness import require_unwarned
 from sigfactor.pipeline.orders.standing import Published
 from sigfactor.pipeline.orders.target import aim_of, mandate_named
 from sigfactor.pipeline.orders.turnover import TurnoverPeriod
-from sigfactor.pipeline.record.study_file import require_unedited
 from sigfactor.pipeline.results.day_file import GivenScores
 from sigfactor.pipeline.results.result import Rebuild
 from sigfactor.portfolio.book import Book, Terms
@@ -169,10 +164,10 @@ def order_list(
         brokers_layout = None if layout is None else Layout.named(layout)
         terms = Terms(withdraw, brokers_layout.limit_offset if brokers_layout else 0.0)
         published = Published.from_run(run)
-        if not as_rebuilt:
-            require_unedited(published.details, portfolio)
         statement = StatedAccount(holdings, cash, account, date, reading)
-        opened = open_account(published, portfolio, statement, store=store, score=score, terms=terms)
+        opened = open_account(
+            published, portfolio, statement, store=store, score=score, terms=terms, as_rebuilt=as_rebuilt
+        )
         plan = opened.found.plan
         book = opened.book
 
