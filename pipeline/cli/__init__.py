@@ -1,6 +1,7 @@
 """The `sigfactor` command."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -24,6 +25,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     # A thread that returns from NumPy would otherwise wait 5 ms for one that runs Python.
     sys.setswitchinterval(0.0002)
+    # OpenBLAS's idle threads would otherwise spin for a tenth of a second after each call, on cores that ours need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         app()
     except Exception as error:
