@@ -8,8 +8,10 @@ So our time includes parsing and loading compiled kernels from Numba's cache, an
 of every value. The engines take turns, and each one's median is given. One thread is timed in processor time. Threads
 are compared by the wall clock, which needs two idle cores.
 
-The system's time is shown apart, because nearly all of it is the price of new memory. That is ten times higher in a
-virtual machine that hands its free memory back to its host.
+The system's time is shown apart, because nearly all of it is the price of new memory. A virtual machine that has handed
+its free memory back to its host pays up to twenty times as much, at random. So before each call, of either engine, a
+block of memory is used and freed, which takes it back from the host. The process still gets new pages for every value.
+--host-memory leaves that step out.
 """
 
 import os
@@ -43,6 +45,7 @@ from sigfactor.factors.formula.evaluation import values_of
 from sigfactor.factors.formula.inputs import FormulaInputs
 
 PEER = {158: qweave.qlib_alpha158, 101: qweave.worldquant_alpha101, 191: qweave.gtja_alpha191}
+USED_BYTES = 6 * 2**30
 
 
 class Cost(NamedTuple):
@@ -120,13 +123,20 @@ def cost_of(function, *arguments):
     return Cost(after.ru_utime - before.ru_utime, after.ru_stime - before.ru_stime, wall)
 
 
-def first_calls(jobs, repeats):
+def first_call(from_host, function, *arguments):
+    """What a call takes in a process that has its arguments. Its memory comes `from_host`, or else has been in use."""
+    if not from_host:
+        np.ones(USED_BYTES, np.uint8)
+    return cost_of(function, *arguments)
+
+
+def first_calls(jobs, repeats, from_host):
     """For each of the `jobs`, a function and its arguments, the median cost as the first call of a new process."""
     costs = [[] for _ in jobs]
     for _ in range(repeats):
         for job, found in zip(jobs, costs, strict=True):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                found.append(process.submit(cost_of, *job).result())
+                found.append(process.submit(first_call, from_host, *job).result())
     return [Cost(*np.median(found, axis=0)) for found in costs]
 
 
@@ -159,7 +169,7 @@ def agreement(frames, peer, spelt, panel):
     return pd.DataFrame(rows, ["rank correlation", "our coverage", "theirs"]).T
 
 
-def compare(store, sources, days, repeats, with_agreement):
+def compare(store, sources, days, repeats, with_agreement, from_host):
     """Print both engines' speed on the store's last `days`, for each library or file in `sources`."""
     panel = store.panel.between(store.panel.dates[-days:][0], None)
     if "vwap" not in panel.extras:
@@ -175,7 +185,9 @@ def compare(store, sources, days, repeats, with_agreement):
         used = runnable(texts, store, panel)
         ours(used, store, panel.between(panel.dates[-5], None))  # Fills Numba's cache on disk.
         jobs = [(ours, used, None, panel, 1), (ours, used, None, panel, 2), (theirs, texts, used, table)]
-        Console().print(speed_table(f"{Path(source).stem}: {len(used)} formulas", *first_calls(jobs, repeats)))
+        Console().print(
+            speed_table(f"{Path(source).stem}: {len(used)} formulas", *first_calls(jobs, repeats, from_host))
+        )
         if with_agreement:
             peer, spelt = theirs(texts, used, table)
             found = agreement(ours(used, store, plain), peer, spelt, panel)
@@ -205,12 +217,14 @@ if __name__ == "__main__":
     parser.add_argument("files", nargs="*")
     parser.add_argument("--store", help="a store with VWAP, market values and industries")
     parser.add_argument("--days", type=int, default=1200)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--agreement", action="store_true")
+    parser.add_argument("--host-memory", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         path = arguments.store or Path(scratch) / "market"
         if not arguments.store:
             scaling(Path(scratch))
             simulate(path, stocks=1000, months=60, bar_minutes=None)
-        compare(Store(path), ["alpha158", *arguments.files], arguments.days, arguments.repeats, arguments.agreement)
+        sources = ["alpha158", *arguments.files]
+        compare(Store(path), sources, arguments.days, arguments.repeats, arguments.agreement, arguments.host_memory)
