@@ -90,7 +90,7 @@ def tearsheet(
     universe
         Who may be held. By default new listings, thinly traded stocks and ST stocks are left out.
     industries
-        The store's scheme of industries to use; by default its first.
+        The store's scheme of industries to use; by default ``industry``, or else the first that was ingested.
     horizon
         Trading days that the main RankIC looks ahead; by default the holding period, with 20 for a month.
     flip

@@ -62,7 +62,7 @@ def events(
     universe
         Who may be held. By default new listings, thinly traded stocks and ST stocks are left out.
     industries
-        The store's scheme of industries to use; by default its first.
+        The store's scheme of industries to use; by default ``industry``, or else the first that was ingested.
     name
         The report's title.
     reading

@@ -44,7 +44,7 @@ class NetworkSettings(Estimator):
     bfloat16: bool = False
     """Train with products in bfloat16 on a processor that has instructions for them. It saves about 40% of the time.
 
-    The weights stay in float32. Other processors and GPUs multiply in that too, and so give a slightly different model.
+    The weights stay in float32. Other processors and GPUs train wholly in float32, so their model differs a little.
     """
     seed: Seed = 0
     """Seeds the first weights and the order of the dates."""

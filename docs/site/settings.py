@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from docs.site.markdown import code, description, table
 from sigfactor.agents import AGENTS, AgentStudy
 from sigfactor.agents.learning.inputs import INDICATORS
-from sigfactor.combine import LastDays
+from sigfactor.combine import LastDays, Supervised
 from sigfactor.factors import CHANNELS, PathSpec
 from sigfactor.pipeline import Study
 from sigfactor.pipeline.study.settings import COMBINERS, LEARNER_KINDS
@@ -19,6 +19,7 @@ from sigfactor.portfolio.layouts.layout import FIELDS, Layout
 from sigfactor.runtime.settings import Settings
 
 _HEADINGS = ("Key", "Default", "Meaning")
+_FROM_THE_SCHEDULE = ("refit_months", "min_history_months", "history_months")
 
 
 def _toml(value: Any) -> str:
@@ -65,6 +66,9 @@ def key_rows(kind: type[Settings], without: Collection[str] = ()) -> Iterator[tu
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {code(_toml(choice) for choice in get_args(field.annotation))}."
         default = "" if _nested(field.annotation) else _default(field)
+        if issubclass(kind, Supervised) and key in _FROM_THE_SCHEDULE:
+            default = ""
+            meaning += " By default they follow from `[schedule]`."
         yield f"`{key}`", default, meaning
 
 

@@ -55,7 +55,7 @@ def evaluate(
     factors
         Your own tables that the formulas name, as anything that `read_factor` reads.
     industries
-        The store's scheme of industries to use; by default its first.
+        The store's scheme of industries to use; by default ``industry``, or else the first that was ingested.
     kinds, currency
         Those of the symbols that cross-sections, such as ``rank(x)``, are taken over, as in `Universe`.
     unscored

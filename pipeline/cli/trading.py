@@ -24,7 +24,10 @@ Horizon = Annotated[int | None, option("Trading days of the RankIC; by default t
 Weighting = Annotated[str | None, option("equal (the default), cap or score.")]
 TradeAt = Annotated[str | None, option("The next day's close (the default), open or vwap.")]
 WithinIndustry = Annotated[bool, typer.Option("--within-industry", help="Cut quantiles by industry.")]
-Industries = Annotated[str | None, option("The store's scheme of industries; by default its first.", "NAME")]
+Industries = Annotated[
+    str | None,
+    option("The scheme of industries; by default 'industry', or else the first that was ingested.", "NAME"),
+]
 Dialect = Annotated[
     str | None,
     option(

@@ -132,7 +132,10 @@ class Study(Settings):
     device: Device = "cpu"
     """Where networks train: `"cpu"` or `"cuda"`. A study stays the same study on either."""
     industries: str | None = None
-    """The store's scheme of industries, for neutralising, labels and baskets; by default its first."""
+    """The store's scheme of industries, for neutralising, labels and baskets.
+
+    By default it is ``industry``, or else the first that was ingested.
+    """
     strategies: tuple[str, ...] | None = Field(None, min_length=1)
     """The factors and combiners to judge; by default the Logsig factors, your own, the six combiners and `models`."""
     factors: dict[str, str] = Field(default_factory=dict)
