@@ -15,6 +15,7 @@ from sigfactor.backtest.measures.statistics import performance, ratio
 from sigfactor.backtest.measures.suspects import require_unmoved_return
 from sigfactor.data.market.calendars import periods_per_year
 from sigfactor.data.panel import Panel
+from sigfactor.factors.block import positions
 from sigfactor.factors.risk.exposures import Styles
 from sigfactor.factors.risk.model import RiskModel
 from sigfactor.portfolio import attribution
@@ -169,10 +170,9 @@ class Portfolio:
         strays = holdings.index.difference(self.ledger.panel.symbols)
         if len(strays):
             raise InputError(f"There are no prices for {strays[0]}. Leave it out of the holdings.")
-        date = self.ledger.panel.dates[-1]
-        day = day or max(date, pd.Timestamp.today().normalize())
+        day = day or max(self.ledger.panel.dates[-1], pd.Timestamp.today().normalize())
         equity = equity or self.ledger.backtest.capital
-        return self.policy.decide(date, self.score.iloc[-1].dropna(), holdings, equity, day)
+        return self.policy.reconsider(self.score.iloc[-1].dropna(), holdings, equity, day)
 
     def tracking_error(self, weights: pd.Series) -> float:
         """The forecast for any `weights` at the store's last close, with the score's specific factor."""
@@ -424,9 +424,11 @@ class Portfolio:
     def _is_scored(self) -> pd.DataFrame:
         """Rebalance dates by symbols: the stocks that the benchmark was formed of."""
         symbols = self.ledger.panel.symbols
-        benchmarks = (self.policy.decisions[date].benchmark for date in self.score.index)
-        rows = [symbols.isin(weights.index[weights > 0]) for weights in benchmarks]
-        return pd.DataFrame(np.array(rows), self.score.index, symbols)
+        is_scored = np.zeros((len(self.score), len(symbols)), bool)
+        for row, date in enumerate(self.score.index):
+            weights = self.policy.decisions[date].benchmark
+            is_scored[row, positions(weights.index, symbols)] = weights.to_numpy() > 0
+        return pd.DataFrame(is_scored, self.score.index, symbols)
 
     def _returns_of(self, benchmark: Benchmark) -> pd.Series:
         account = benchmark.account(self.ledger, self._is_scored, self.ledger.panel.dates[-1])

@@ -12,6 +12,7 @@ import pandas as pd
 
 from sigfactor.backtest import Ledger
 from sigfactor.data.returns import latest_close
+from sigfactor.factors.block import positions
 from sigfactor.factors.risk.forecast import FACTOR_DAYS
 from sigfactor.factors.risk.model import days_per_year
 from sigfactor.portfolio.problem import Floats
@@ -37,26 +38,23 @@ class Calibration:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._excesses: dict[tuple[Decision, int], Floats] = {}
+        self._days = {date: day for day, date in enumerate(ledger.panel.dates)}
+        self._periods: dict[tuple[Decision, int], Floats] = {}
 
     def scale(self, decisions: Mapping[pd.Timestamp, "Decision"], date: pd.Timestamp) -> float:
         """Realised over modelled tracking error for the `decisions` before a `date`, shrunk toward `PRIOR_SCALE`."""
-        panel = self._ledger.panel
-        delay = self._ledger.backtest.delay
-        today = int(panel.dates.searchsorted(date))
-        earlier = [day for day in decisions if day < date]
-        traded_on = (panel.dates.searchsorted(earlier) + delay).tolist()
-
+        today = self._days[date]
         periods = [np.empty((2, 0))]
-        for day, first, following in zip(earlier, traded_on, [*traded_on[1:], today], strict=False):
-            decision = decisions[day]
-            last = min(following, today)
-            modelled = decision.tracking_error / decision.risk_scale
-            if today - FACTOR_DAYS <= first < last and modelled > _LEAST_RISK:
-                ages = today - np.arange(first + 1, last + 1)
-                daily_volatility = modelled / np.sqrt(days_per_year(panel))
-                periods.append(np.array([ages, self._excess(decision, first, last) / daily_volatility]))
-        ages, standardised = np.hstack(periods)
+        last = today
+        for decided_on, decision in reversed(list(decisions.items())):
+            first = self._days[decided_on] + self._ledger.backtest.delay
+            if first < today - FACTOR_DAYS:
+                break
+            if first < last:
+                periods.append(self._period(decision, first, last))
+                last = first
+        days, standardised = np.hstack(periods[::-1])
+        ages = today - days
         if len(ages) < 2:
             return PRIOR_SCALE
 
@@ -67,15 +65,22 @@ class Calibration:
         shrunk = np.average([variance, PRIOR_SCALE**2], weights=[weights.sum(), _PRIOR_DAYS])
         return float(np.clip(np.sqrt(shrunk), *_SCALES))
 
-    def _excess(self, decision: "Decision", first: int, last: int) -> Floats:
-        """The daily returns over the benchmark's of a `decision` that is held from the `first` close to the `last`."""
-        if (decision, last) not in self._excesses:
+    def _period(self, decision: "Decision", first: int, last: int) -> Floats:
+        """Two rows for a `decision` that is held from the `first` close to the `last`.
+
+        They are the days, and each day's return over the benchmark's, in units of the modelled volatility.
+        """
+        modelled = decision.tracking_error / decision.risk_scale
+        if not modelled > _LEAST_RISK:
+            return np.empty((2, 0))
+        if (decision, last) not in self._periods:
             panel = self._ledger.panel
-            closes = latest_close(panel)[first : last + 1, panel.symbols.get_indexer(decision.weights.index)]
+            closes = latest_close(panel)[first : last + 1, positions(decision.weights.index, panel.symbols)]
             gains = np.nan_to_num(closes / closes[0] - 1)
-            earned = _returns(decision.weights.to_numpy(), gains)
-            self._excesses[decision, last] = earned - _returns(decision.benchmark.to_numpy(), gains)
-        return self._excesses[decision, last]
+            excess = _returns(decision.weights.to_numpy(), gains) - _returns(decision.benchmark.to_numpy(), gains)
+            daily_volatility = modelled / np.sqrt(days_per_year(panel))
+            self._periods[decision, last] = np.array([np.arange(first + 1, last + 1), excess / daily_volatility])
+        return self._periods[decision, last]
 
 
 def _returns(weights: Floats, gains: Floats) -> Floats:

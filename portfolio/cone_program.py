@@ -8,10 +8,10 @@ from typing import Any
 
 import clarabel
 import numpy as np
-from scipy import sparse
 
 from sigfactor.portfolio.limits.base import Constraint, Variable
 from sigfactor.portfolio.problem import Floats, Mask, Problem
+from sigfactor.portfolio.sparse_rows import Block, assembled, diagonal, picking, stacked
 
 _PERCENT = 100.0
 _LEAST_COST = 1e-7
@@ -20,7 +20,8 @@ _SOLVED = ("Solved", "AlmostSolved")
 _CERTAIN = ("Solved", "PrimalInfeasible")
 _LOOSE_GAP = 1e-6
 _LOOSE_RESIDUAL = 1e-7
-_ROUNDING = 1e-12
+_HASTY_RESIDUAL = 1e-9
+"""The error in a step below which the first attempt does not refine it."""
 _CONES = {"equal": clarabel.ZeroConeT, "at_most": clarabel.NonnegativeConeT, "norm": clarabel.SecondOrderConeT}
 
 
@@ -33,7 +34,7 @@ class Solution:
     weights
         Of all the stocks.
     prices
-        Two rows by all the stocks: what buying, and what shorting, one that was left out would add to the loss, but
+        Two rows by all the stocks: what buying, and what selling, one that was left out would add to the loss, but
         for the penalty on its own specific risk.
     """
 
@@ -49,11 +50,25 @@ def solve(problem: Problem, chosen: Mask, elastic: str | None = None) -> Solutio
     problem
         The rebalance.
     chosen
-        True for the stocks that may have a weight.
+        True for the stocks that may be traded. The others stay as they are, and none of them may be short.
     elastic
         The name of a limit that may be breached. The optimum is then what breaches it least, whatever that earns.
     """
+    left_out = [limit for limit in problem.soft_limits if not elastic and limit.is_worth_leaving_out(problem)]
+    if left_out:
+        easier = problem.with_each_limit(lambda limit: None if limit in left_out else limit)
+        solution = _Program(easier, chosen, None).solve()
+        if solution is None or not any(limit.reading(problem, solution.weights).excess.any() for limit in left_out):
+            return solution
     return _Program(problem, chosen, elastic).solve()
+
+
+def _settings() -> Any:
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.max_threads = 1
+    settings.direct_solve_method = "qdldl"
+    return settings
 
 
 def _has_stalled(result: Any) -> bool:
@@ -65,47 +80,6 @@ def _has_stalled(result: Any) -> bool:
     if status == "AlmostSolved":
         return bool(result.r_prim > _LOOSE_RESIDUAL)
     return status in ("InsufficientProgress", "NumericalError", "MaxIterations")
-
-
-def _through_exposures(problem: Problem, constraint: Constraint) -> Constraint:
-    """The same constraint, in which each row that sums a factor's exposures reads that factor's variable instead.
-
-    The solver's time grows with the square of the rows that a stock is in, and each style's band would add two.
-    """
-    rows = constraint.per_long
-    if rows is None or constraint.per_short is not None or list(constraint.matrices) != ["weight"]:
-        return constraint
-    if np.count_nonzero(rows) <= rows.shape[1]:
-        return constraint  # A stock is in one of the rows at most, as with industries.
-    # Rows by factors: the multiple of each factor's exposures that is nearest to each row.
-    lengths = np.einsum("sf,sf->f", problem.exposures, problem.exposures).clip(_ROUNDING)
-    multiples = rows @ problem.exposures / lengths
-    is_multiple = np.abs(multiples**2 * lengths - (rows**2).sum(axis=1, keepdims=True)) < _ROUNDING * lengths
-    is_first = is_multiple & (is_multiple.cumsum(axis=1) == 1)
-    on_exposures = np.where(is_first, multiples, 0.0)
-    is_moved = (np.abs(on_exposures @ problem.exposures.T - rows) < _ROUNDING).all(axis=1, keepdims=True)
-    matrices = {"weight": constraint.matrices["weight"] * ~is_moved, "exposure": on_exposures * is_moved}
-    bound = constraint.bound - (rows * is_moved) @ problem.benchmark
-    return replace(constraint, bound=bound, matrices=matrices, per_long=rows * ~is_moved)
-
-
-def _entries(matrix: Any) -> tuple[Any, Any, Floats]:
-    """The rows, the columns and the values of a dense or sparse `matrix`, without its zeros."""
-    if isinstance(matrix, np.ndarray):
-        rows, columns = np.nonzero(matrix)
-        return rows, columns, matrix[rows, columns]
-    entries = matrix.tocoo(copy=False)
-    return entries.row, entries.col, entries.data
-
-
-def _assembled(blocks: list[tuple[int, int, Any]], shape: tuple[int, int]) -> Any:
-    """One sparse matrix, from the first row, the first column and the matrix of each block."""
-    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for first_row, first_column, matrix in blocks:
-        rows, columns, values = _entries(matrix)
-        parts.append((rows + first_row, columns + first_column, values))
-    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    return sparse.csc_array((values, (rows, columns)), shape)
 
 
 class _Program:
@@ -120,13 +94,13 @@ class _Program:
         self._held = problem.held[chosen]
         self._lowest = problem.lowest[chosen]
         self._highest = problem.highest[chosen]
-        self._identity = sparse.eye_array(len(self._held), format="csr")
+        self._ones = np.ones(len(self._held))
         self._costs: dict[str, Floats] = {}
         self._excesses: list[str] = []
         self._constraints: list[Constraint] = []
         self._cones: list[Any] = []
         self._of_limits = [
-            (limit.name, _through_exposures(problem, constraint))
+            (limit.name, constraint)
             for limit in problem.soft_limits
             for constraint in limit.constraints(problem, chosen, limit.name == elastic)
         ]
@@ -142,16 +116,15 @@ class _Program:
         self._add_limits("weight")
 
     def solve(self) -> Solution | None:
-        settings = clarabel.DefaultSettings()
-        settings.verbose = False
-        settings.max_threads = 1
-        settings.direct_solve_method = "qdldl"
         bounds = np.concatenate([constraint.bound for constraint in self._constraints]) * _PERCENT
         program = (self._curvature(), self._slope(), self._matrix(), bounds, self._cones)
-        # Refining each step takes half the time, and is seldom needed. A solution is checked alike without it.
-        settings.iterative_refinement_enable = False
-        result = clarabel.DefaultSolver(*program, settings).solve()
-        settings.iterative_refinement_enable = True
+        # Refining each step takes half the time. Only a limit's cone often needs it, and only in the last steps.
+        # A solution is checked alike without it.
+        hasty = _settings()
+        hasty.iterative_refinement_enable = any(constraint.relation == "norm" for _, constraint in self._of_limits)
+        hasty.iterative_refinement_reltol = hasty.iterative_refinement_abstol = _HASTY_RESIDUAL
+        result = clarabel.DefaultSolver(*program, hasty).solve()
+        settings = _settings()
         if str(result.status) not in _CERTAIN:
             result = clarabel.DefaultSolver(*program, settings).solve()
         if _has_stalled(result):
@@ -161,7 +134,7 @@ class _Program:
             result = again if str(again.status) in _SOLVED else result
         if str(result.status) not in _SOLVED:
             return None
-        weights = np.zeros(len(self._chosen))
+        weights = self._problem.left_out(self._chosen)
         weights[self._chosen] = np.array(result.x)[: len(self._held)] / _PERCENT
         return Solution(weights, self._prices(np.array(result.z)))
 
@@ -177,20 +150,20 @@ class _Program:
 
     def _with_excess(self, constraint: Constraint) -> Constraint:
         """The constraint with a new variable, which is not negative, by which its bounds may be breached."""
-        rows = len(constraint.bound)
-        count = 1 if constraint.relation == "norm" else rows
+        count = 1 if constraint.relation == "norm" else len(constraint.bound)
         excess = f"excess {len(self._excesses)}"
         self._excesses.append(excess)
         self._costs[excess] = np.ones(count)
-        self._add(Constraint(constraint.on, "at_most", np.zeros(count), {excess: -sparse.eye_array(count)}))
-        return replace(constraint, matrices={**constraint.matrices, excess: -sparse.eye_array(rows, count)})
+        matrices = {excess: diagonal(-np.ones(count))}
+        self._add(Constraint(constraint.on, "at_most", np.zeros(count), matrices))
+        return replace(constraint, matrices={**constraint.matrices, **matrices})
 
     def _add_reach(self) -> None:
         is_fixed = self._lowest == self._highest
-        self._add(Constraint("weight", "equal", self._lowest[is_fixed], {"weight": self._identity[is_fixed]}))
+        self._add(Constraint("weight", "equal", self._lowest[is_fixed], {"weight": picking(is_fixed)}))
         for sign, bound in ((1, self._highest), (-1, self._lowest)):
             binds = np.isfinite(bound) & ~is_fixed
-            self._add(Constraint("weight", "at_most", sign * bound[binds], {"weight": sign * self._identity[binds]}))
+            self._add(Constraint("weight", "at_most", sign * bound[binds], {"weight": picking(binds, sign)}))
 
     def _add_trades(self) -> None:
         """trade >= |weight - held|. It pays the mean of the two rates, and the weight pays half their difference."""
@@ -199,10 +172,11 @@ class _Program:
         sell = np.broadcast_to(problem.sell, self._chosen.shape)[self._chosen]
         self._costs["weight"] = _PERCENT * ((buy - sell) / 2 - problem.expected[self._chosen])
         self._costs["trade"] = _PERCENT * np.maximum((buy + sell) / 2, _LEAST_COST)
-        self._add(Constraint("trade", "at_most", self._held, {"weight": self._identity, "trade": -self._identity}))
+        matrices = {"weight": diagonal(self._ones), "trade": diagonal(-self._ones)}
+        self._add(Constraint("trade", "at_most", self._held, matrices))
         may_sell = self._lowest < self._held
-        sellers = self._identity[may_sell]
-        self._add(Constraint("trade", "at_most", -self._held[may_sell], {"weight": -sellers, "trade": -sellers}))
+        sellers = picking(may_sell, -1.0)
+        self._add(Constraint("trade", "at_most", -self._held[may_sell], {"weight": sellers, "trade": sellers}))
 
     def _add_shorts(self) -> None:
         """short >= max(-weight, 0), for each stock that may be short."""
@@ -210,11 +184,11 @@ class _Program:
         count = int(may_short.sum())
         if not count:
             return
-        shorts = sparse.eye_array(count)
+        shorts = diagonal(-np.ones(count))
         zeros = np.zeros(count)
         self._costs["short"] = _PERCENT * np.full(count, max(self._problem.borrow, _LEAST_COST))
-        self._add(Constraint("short", "at_most", zeros, {"short": -shorts}))
-        self._add(Constraint("short", "at_most", zeros, {"weight": -self._identity[may_short], "short": -shorts}))
+        self._add(Constraint("short", "at_most", zeros, {"short": shorts}))
+        self._add(Constraint("short", "at_most", zeros, {"weight": picking(may_short, -1.0), "short": shorts}))
 
     def _add_impact(self) -> None:
         """impact >= trade ** 1.5, as trade ** 2 <= impact * root and root ** 2 <= trade.
@@ -229,14 +203,11 @@ class _Program:
             return
         self._costs["impact"] = np.sqrt(_PERCENT) * impact[is_costly]
         self._costs["root"] = np.zeros(count)
-
-        def repeated(stocks: Any, coefficients: list[int]) -> Any:
-            return sparse.kron(stocks, sparse.coo_array(-np.array(coefficients)[:, None]), "coo")
-
+        each = np.ones(count, bool)
         matrices = {
-            "impact": repeated(sparse.eye_array(count), [1, 1, 0, 0, 0, 0]),
-            "root": repeated(sparse.eye_array(count), [1, -1, 0, 0, 0, 2]),
-            "trade": repeated(self._identity[is_costly], [0, 0, 2, 1, 1, 0]),
+            "impact": stacked(each, -np.array([1.0, 1, 0, 0, 0, 0])),
+            "root": stacked(each, -np.array([1.0, -1, 0, 0, 0, 2])),
+            "trade": stacked(is_costly, -np.array([0.0, 0, 2, 1, 1, 0])),
         }
         bound = np.tile([0, 0, 0, 1, -1, 0], count) / _PERCENT
         self._constraints.append(Constraint("trade", "norm", bound, matrices))
@@ -248,8 +219,9 @@ class _Program:
         factors = len(problem.covariance)
         rows = problem.exposures.T
         self._costs["exposure"] = np.zeros(factors)
-        matrices = {"weight": rows[:, self._chosen], "exposure": -np.eye(factors)}
-        self._add(Constraint("exposure", "equal", rows @ problem.benchmark, matrices, rows))
+        matrices: dict[str, Block] = {"weight": rows[:, self._chosen], "exposure": diagonal(-np.ones(factors))}
+        bound = rows @ (problem.benchmark - problem.left_out(self._chosen))
+        self._add(Constraint("exposure", "equal", bound, matrices, rows))
         volatility = np.sqrt(problem.specific[self._chosen])
         self._costs["weight"] -= _PERCENT * problem.risk_aversion * volatility**2 * problem.benchmark[self._chosen]
 
@@ -270,11 +242,11 @@ class _Program:
         """The quadratic part of the loss, as its upper triangle."""
         problem = self._problem
         first, total = self._first_columns()
-        blocks: dict[str, Any] = {}
+        blocks: dict[str, Block] = {}
         if not self._elastic:
-            blocks["weight"] = sparse.diags_array(problem.risk_aversion * problem.specific[self._chosen])
+            blocks["weight"] = diagonal(problem.risk_aversion * problem.specific[self._chosen])
             blocks["exposure"] = np.triu(problem.factor_penalty)
-        return _assembled([(first[name], first[name], block) for name, block in blocks.items()], (total, total))
+        return assembled([(first[name], first[name], block) for name, block in blocks.items()], (total, total))
 
     def _matrix(self) -> Any:
         """All the constraints' rows by all the variables."""
@@ -284,17 +256,20 @@ class _Program:
         for constraint in self._constraints:
             blocks += [(rows, first[name], matrix) for name, matrix in constraint.matrices.items()]
             rows += len(constraint.bound)
-        return _assembled(blocks, (rows, total))
+        return assembled(blocks, (rows, total))
 
     def _prices(self, duals: Floats) -> Floats:
-        """`Solution.prices`: a new position's costs less its return, and what it uses of each constraint."""
+        """`Solution.prices`: a first trade's costs less its return, and what it uses of each constraint."""
         problem = self._problem
-        prices = np.array([problem.buy - problem.expected, problem.sell + problem.borrow + problem.expected])
-        ends = np.cumsum([len(constraint.bound) for constraint in self._constraints])
-        for constraint, dual in zip(self._constraints, np.split(duals, ends[:-1]), strict=True):
-            if constraint.per_long is None:
+        borrow = np.where(problem.left_out(self._chosen) > 0, 0.0, problem.borrow)
+        prices = np.array([problem.buy - problem.expected, problem.sell + borrow + problem.expected])
+        end = 0
+        for constraint in self._constraints:
+            end += len(constraint.bound)
+            if constraint.per_purchase is None:
                 continue
-            bought = constraint.per_long.T @ dual
-            shorted = -bought if constraint.per_short is None else dual @ constraint.per_short
-            prices += np.array([bought, shorted]) / _PERCENT
+            dual = duals[end - len(constraint.per_purchase) : end] / _PERCENT
+            bought = dual @ constraint.per_purchase
+            prices[0] += bought
+            prices[1] += -bought if constraint.per_sale is None else dual @ constraint.per_sale
         return prices

@@ -1,6 +1,6 @@
 """The best weights under convex limits, and how those are relaxed when they cannot all be met.
 
-Most stocks are not held, and stay at zero. So the search starts with the likely ones, and adds those that the dual
+Most stocks stay as they are, held or not. So the search starts with the likely ones, and adds those that the dual
 prices show to be worth trading until there is none, which gives the solution of the whole problem.
 """
 
@@ -9,13 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from sigfactor.portfolio.cone_program import Solution, solve
+from sigfactor.portfolio.likely_trades import likely_gains
 from sigfactor.portfolio.problem import TOLERANCE, Floats, Mask, Problem
+from sigfactor.portfolio.ranges import own_ranges
 from sigfactor.runtime.errors import InputError
 
 _FEW_CANDIDATES = 40
-"""The number of stocks to buy, and again of stocks to short, that a search tries beside those that it must."""
+"""The number of stocks that a round of the search tries beside those that seem worth trading."""
 _MANY_CANDIDATES = 300
-"""The same, for a search that starts again because the limits need more stocks."""
+"""The number of stocks to buy, and again of stocks to short, for a search that starts again for want of stocks."""
 _LEAST_GAIN = 1e-9
 
 
@@ -29,51 +31,50 @@ def convex_optimum(problem: Problem) -> Floats:
 
 def optimum_within_limits(problem: Problem) -> Floats | None:
     """The best weights of a `problem`, or None if its limits cannot all be met."""
-    can_open = np.array([problem.highest > 0, problem.lowest < 0])  # Two rows are for buying and for shorting.
-    for chosen in _starts(problem, can_open):
+    low, high = own_ranges(problem)
+    can_trade = np.array([high > problem.held, low < problem.held])  # Two rows are for buying and for selling.
+    is_needed = (problem.held < 0) | (problem.held < low) | (problem.held > high)
+    for chosen in _starts(problem, is_needed, can_trade):
         solution = solve(problem, chosen)
         while solution is not None:
-            gains = _gains(problem, solution, can_open & ~chosen)
+            gains = np.where(can_trade & ~chosen, _gains(problem, solution), -np.inf)
             if gains.max() < _LEAST_GAIN:
                 return solution.weights
-            # The prices will move a little, and the next best stocks then often spare us another round.
-            chosen = chosen | _best(gains[None], (gains > 0).sum() + _FEW_CANDIDATES)
+            chosen = chosen | _promising(problem, gains)
             solution = solve(problem, chosen)
     return None
 
 
-def _starts(problem: Problem, can_open: Mask) -> Iterator[Mask]:
+def _starts(problem: Problem, is_needed: Mask, can_trade: Mask) -> Iterator[Mask]:
     """Ever more stocks to start a search with, since the limits may need one that was left out. The last are all."""
-    is_needed = (problem.held != 0) | (problem.lowest > 0)
-    for limit in problem.soft_limits:
-        is_needed |= limit.needed_stocks(problem)
-    in_benchmark = problem.benchmark != 0
-    appeal = np.where(can_open & ~is_needed, [problem.expected, -problem.expected], -np.inf)
-    members = np.where(in_benchmark, appeal, -np.inf)
-    others = np.where(in_benchmark, -np.inf, appeal)
-
-    many = is_needed | in_benchmark | _best(others, _MANY_CANDIDATES)
-    few = is_needed | _best(members, _FEW_CANDIDATES) | _best(others, _FEW_CANDIDATES)
-    if problem.held.any() and (many & ~few).any():
-        yield few
+    if problem.held.any():
+        yield is_needed | _promising(problem, np.where(can_trade & ~is_needed, likely_gains(problem), -np.inf))
+    many = is_needed | (problem.held != 0) | (problem.benchmark != 0)
+    many |= _best(np.where(can_trade & ~many, [problem.expected, -problem.expected], -np.inf), _MANY_CANDIDATES)
     yield many
-    if (can_open & ~many).any():
-        yield many | can_open.any(axis=0)
+    if (can_trade & ~many).any():
+        yield many | can_trade.any(axis=0)
+
+
+def _promising(problem: Problem, gains: Floats) -> Mask:
+    """The stocks that gain in either row. The prices will move a little, so the next best often spare another round."""
+    best = gains.max(axis=0)
+    most = max(_MANY_CANDIDATES, np.count_nonzero(problem.held))  # Poor prices may favour half of the market.
+    return _best(best[None], min(np.count_nonzero(best > 0), most) + _FEW_CANDIDATES)
 
 
 def _best(merits: Floats, count: int) -> Mask:
     """The `count` stocks of the highest `merits` in each row, but for any whose merit is minus infinity."""
-    best_first = (-merits).argsort(kind="stable")
-    ranks = best_first.argsort()  # each stock's position in that order
-    return np.asarray(((ranks < count) & (merits > -np.inf)).any(axis=0))
+    is_best = np.zeros(merits.shape, bool)
+    np.put_along_axis(is_best, (-merits).argsort(kind="stable")[:, :count], True, axis=1)
+    return np.asarray((is_best & (merits > -np.inf)).any(axis=0))
 
 
-def _gains(problem: Problem, solution: Solution, may_open: Mask) -> Floats:
-    """What a first unit of each stock would gain, on the better of the sides on which it `may_open` a position."""
-    # Buying one of the benchmark's stocks also lowers the specific risk of not holding it.
-    relief = problem.risk_aversion * problem.specific * problem.benchmark
-    gains = np.array([relief, -relief]) - solution.prices
-    return np.asarray(np.where(may_open, gains, -np.inf).max(axis=0))
+def _gains(problem: Problem, solution: Solution) -> Floats:
+    """What a first unit of each stock that was left out would gain, bought and, in a second row, sold."""
+    # A trade toward the benchmark's weight also lowers the specific risk.
+    relief = problem.risk_aversion * problem.specific * (problem.benchmark - problem.held)
+    return np.asarray(np.array([relief, -relief]) - solution.prices)
 
 
 def relaxed(problem: Problem, chosen: Mask) -> Floats:

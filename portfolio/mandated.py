@@ -166,26 +166,15 @@ class MandatedPolicy(ABC):
         """The target of a `rebalance`, which is also kept in `decisions`."""
 
     @abstractmethod
-    def decide(
-        self,
-        date: pd.Timestamp,
-        score: pd.Series,
-        holdings: pd.Series,
-        equity: float | None,
-        day: pd.Timestamp | None = None,
-    ) -> Decision:
-        """A target that is not kept.
+    def reconsider(self, score: pd.Series, holdings: pd.Series, equity: float | None, day: pd.Timestamp) -> Decision:
+        """A target at the store's last close, which is not kept.
 
         Parameters
         ----------
-        date
-            The close.
         score, holdings
             By symbol.
-        equity
-            The account's value.
-        day
-            The day of the trades; by default `date`.
+        equity, day
+            The account's value, and the day of its trades.
         """
 
     @abstractmethod

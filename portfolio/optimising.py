@@ -16,7 +16,7 @@ from sigfactor.portfolio.limits.restrictions import notes_on_lists
 from sigfactor.portfolio.limits.situation import Setup
 from sigfactor.portfolio.mandate import Mandate
 from sigfactor.portfolio.mandated import Aim, MandatedPolicy, Means
-from sigfactor.portfolio.policy import Optimised
+from sigfactor.portfolio.policy import Decision, Optimised
 from sigfactor.portfolio.reasons import reason
 from sigfactor.runtime.errors import InputError
 from sigfactor.runtime.lazy import Lazy
@@ -50,6 +50,10 @@ class Optimising(Optimised, MandatedPolicy):
     def description(self) -> str:
         """Words for the report that name the score on which it is optimised."""
         return f"It is optimised on the score {self.mandate.score}, from what the account really held on each date."
+
+    def reconsider(self, score: pd.Series, holdings: pd.Series, equity: float | None, day: pd.Timestamp) -> Decision:
+        """The optimum at the store's last close, for any score and holdings."""
+        return self.decide(self.ledger.panel.dates[-1], score, holdings, equity, day)
 
     def reason(self, symbol: str, date: pd.Timestamp) -> str:
         """What the target of `date` holds of a `symbol`, and which limit kept it from holding more."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sigfactor.backtest import Ledger, Rebalance, Target
 from sigfactor.backtest.ledger.benchmark import Benchmark
+from sigfactor.data.market.currencies import currencies
 from sigfactor.factors.block import positions
 from sigfactor.factors.cross_section import gaussian_ranks
 from sigfactor.factors.risk.forecast import OWN_PART, Forecast
@@ -74,8 +75,8 @@ def benchmark_weights(
     is_scored
         Which of the stocks have a score. If none has, those of the last rebalance that still trade stand in.
     """
-    earlier = [rebalance for rebalance in decisions if rebalance < date]
-    if is_scored.any() or not earlier:
+    earlier = [] if is_scored.any() else [rebalance for rebalance in decisions if rebalance < date]
+    if not earlier:
         return benchmark.weights_on(date, is_scored)
     panel = benchmark.panel
     last = decisions[max(earlier)].benchmark
@@ -150,7 +151,7 @@ class Optimised:
                 raise InputError(f"On {date:%Y-%m-%d}: {error}") from None
             relaxations = problem.excesses(weights)
             risk = problem.risk(weights)
-        if score.dropna().nunique() < 2:
+        if score.nunique() < 2:
             relaxations = pd.concat([relaxations, pd.DataFrame([_NO_SCORE])], ignore_index=True)
         is_shown = (weights != 0) | (problem.held != 0) | (problem.benchmark != 0)
         is_kept = (weights == problem.held) & (problem.held != 0)
@@ -208,6 +209,7 @@ class Optimised:
             is_instrument=self._instruments[columns],
             is_member=self.benchmark.members_on(date, columns),
             exposures=self.risk.forecasts[date].exposures,
+            has_one_currency=self._has_one_currency,
             equity=equity,
         )
         unlimited = self._without_limits(situation, scores[columns], held[columns], benchmark[columns])
@@ -219,6 +221,8 @@ class Optimised:
 
     def risk_scale(self, date: pd.Timestamp) -> float:
         """Realised over modelled tracking error, as estimated at the last rebalance up to `date`."""
+        if date in self.risk_scales:
+            return self.risk_scales[date]
         rebalances = [rebalance for rebalance in self.risk_scales if rebalance <= date]
         return self.risk_scales[max(rebalances)] if rebalances else PRIOR_SCALE
 
@@ -233,6 +237,11 @@ class Optimised:
     @cached_property
     def _instruments(self) -> Mask:
         return instruments(self.mandate, self.ledger.panel)
+
+    @cached_property
+    def _has_one_currency(self) -> bool:
+        panel = self.ledger.panel
+        return currencies(panel.symbols, panel.market).nunique() <= 1
 
     @cached_property
     def _own_limits(self) -> dict[str, LinearLimit]:
@@ -256,7 +265,7 @@ class Optimised:
         spread = usual_volatility * self.expected_ic(situation.date)
 
         costs = self.ledger.costs(situation.date)
-        rates = self.ledger.costs_by_symbol(situation.date).iloc[situation.columns]
+        rates = self.ledger.costs_by_symbol(situation.date)
         impact = costs.impact.to_numpy()[situation.columns]
         if situation.equity and backtest.capital:
             impact = impact * np.sqrt(situation.equity / backtest.capital)
@@ -273,8 +282,8 @@ class Optimised:
             specific=specific,
             risk_aversion=self.mandate.risk_aversion * period,
             factor_aversions=self._factor_aversions(forecast) * period,
-            buy=share * rates["buy"].to_numpy() + reluctance,
-            sell=share * rates["sell"].to_numpy() + reluctance,
+            buy=share * rates["buy"].to_numpy()[situation.columns] + reluctance,
+            sell=share * rates["sell"].to_numpy()[situation.columns] + reluctance,
             borrow=costs.borrow * period,
             impact=share * impact,
             order=self.mandate.order,

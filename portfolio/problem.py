@@ -119,6 +119,10 @@ class Problem:
         limits = [[type(limit).__name__, limit.name, vars(limit) | {"items": None}] for limit in self.soft_limits]
         return vars(self) | {"soft_limits": limits, "hard_limits": None}
 
+    def left_out(self, chosen: Mask) -> Floats:
+        """The weights of the stocks that are not `chosen` for the solver, and so stay as they are. The others are 0."""
+        return np.where(chosen, 0.0, self.held)
+
     def risk(self, weights: Floats) -> float:
         """The forecast tracking error of any `weights`."""
         active = weights - self.benchmark
@@ -145,10 +149,14 @@ class Problem:
         rows = []
         for limit in self.soft_limits:
             reading = limit.reading(self, weights)
-            nearest = reading.values.clip(reading.low, reading.high)
             is_passed = reading.excess > TOLERANCE
+            if not is_passed.any():
+                continue
+            nearest = reading.values.clip(reading.low, reading.high)
             bounds = nearest * reading.units
             values = reading.values * reading.units
             for item in np.flatnonzero(is_passed).tolist():
                 rows.append((limit.name, reading.items[item], bounds[item], values[item], limit.cause(self, item)))
-        return pd.DataFrame(rows, columns=list(RELAXATION)).astype(RELAXATION) if rows else _NO_EXCESSES.copy()
+        if not rows:
+            return _NO_EXCESSES.copy(deep=False)
+        return pd.DataFrame(rows, columns=list(RELAXATION)).astype(RELAXATION)

@@ -68,16 +68,9 @@ class Ruled(MandatedPolicy):
         self.decisions[rebalance.date] = decision
         return Target(decision.weights, decision.keep)
 
-    def decide(
-        self,
-        date: pd.Timestamp,
-        score: pd.Series,
-        holdings: pd.Series,
-        equity: float | None,
-        day: pd.Timestamp | None = None,
-    ) -> Decision:
-        """The target of the last rebalance up to `date`, for other holdings."""
-        latest = self.means.score.loc[:date].index[-1]
+    def reconsider(self, score: pd.Series, holdings: pd.Series, equity: float | None, day: pd.Timestamp) -> Decision:
+        """The target of the last rebalance, for other holdings."""
+        latest = self.means.score.loc[: self.ledger.panel.dates[-1]].index[-1]
         return self._decision(latest, self._answer_again(latest, score, holdings), score.index, holdings)
 
     def reason(self, symbol: str, date: pd.Timestamp) -> str:

@@ -61,11 +61,14 @@ class Forecast:
         A stock that the model does not know is an average one.
         """
         matrix = np.hstack([self.exposures.matrix, self.statistical])
-        # An unknown symbol gets the row -1, so the average comes last.
         rows = positions(symbols, self.exposures.symbols)
-        matrix = np.vstack([matrix, matrix.mean(axis=0)])
-        specific = np.append(self.specific, self.specific.mean())
-        return matrix[rows], specific[rows]
+        exposures = matrix.take(rows, axis=0)
+        specific = self.specific[rows]
+        is_unknown = rows < 0
+        if is_unknown.any():
+            exposures[is_unknown] = matrix.mean(axis=0)
+            specific[is_unknown] = self.specific.mean()
+        return exposures, specific
 
     def scaled(self, scale: float) -> Self:
         """The same forecast, with every volatility times a `scale`."""
@@ -121,7 +124,8 @@ class ScoredForecast(Forecast):
     def exposures_and_specific(self, symbols: pd.Index) -> tuple[Matrix, Matrix]:
         """The exposures of some `symbols`, as stocks by factors, and their specific variances."""
         matrix, specific = super().exposures_and_specific(symbols)
-        own_part = self.own_part.reindex(symbols, fill_value=0.0).to_numpy()
+        # Any other symbol gets the position -1, and so the last entry.
+        own_part = np.append(self.own_part.to_numpy(), 0.0)[positions(symbols, self.own_part.index)]
         return np.column_stack([matrix, own_part]), specific
 
 
@@ -137,13 +141,12 @@ def least_risk(exposures: Matrix, covariance: Matrix, specific: Matrix, targets:
     targets
         Stocks by targets, such as expected returns.
     """
-    specific = specific.clip(_LEAST_VARIANCE)[:, None]
-    scaled_exposures = exposures / specific
-    scaled_targets = targets / specific
-    factor_covariances = exposures @ covariance
-    inner = np.eye(exposures.shape[1]) + factor_covariances.T @ scaled_exposures
-    correction = scaled_exposures @ np.linalg.solve(inner, factor_covariances.T @ scaled_targets)
-    return np.asarray(scaled_targets - correction)
+    volatility = np.sqrt(specific.clip(_LEAST_VARIANCE))[:, None]
+    scaled_exposures = exposures * (1 / volatility)
+    scaled_targets = targets / volatility
+    inner = np.eye(len(covariance)) + covariance @ (scaled_exposures.T @ scaled_exposures)
+    correction = scaled_exposures @ np.linalg.solve(inner, covariance @ (scaled_exposures.T @ scaled_targets))
+    return np.asarray((scaled_targets - correction) / volatility)
 
 
 def forecast(exposures: Exposures, past: Returns, settings: Risk, days_per_year: float) -> Forecast | None:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sigfactor.portfolio.limits.base import Constraint, SoftLimit, room_for
+from sigfactor.portfolio.limits.base import Constraint, Relation, SoftLimit, room_for
 from sigfactor.portfolio.limits.situation import Setup, Situation
 from sigfactor.portfolio.problem import Floats, Mask, Problem, Reading
+from sigfactor.portfolio.sparse_rows import Entries
 from sigfactor.runtime.errors import InputError
 
 Width = float | tuple[float, float]
@@ -35,12 +37,21 @@ class Band(SoftLimit):
     def constraints(self, problem: Problem, chosen: Mask, is_elastic: bool) -> Iterator[Constraint]:
         """An equation for each item whose bounds are the same, then the upper bounds, and then the lower ones."""
         is_exact = (self.low == self.high) & (not is_elastic)
-        rows = self.rows[is_exact]
-        yield Constraint("weight", "equal", self.low[is_exact], {"weight": rows[:, chosen]}, rows)
+        if is_exact.any():
+            yield self._on_items(problem, chosen, is_exact, "equal", 1, self.low)
         for sign, bound in ((1, self.high), (-1, self.low)):
             binds = np.isfinite(bound) & ~is_exact
-            rows = sign * self.rows[binds]
-            yield Constraint("weight", "at_most", sign * bound[binds], {"weight": rows[:, chosen]}, rows)
+            if binds.any():
+                yield self._on_items(problem, chosen, binds, "at_most", sign, bound)
+
+    def _on_items(
+        self, problem: Problem, chosen: Mask, is_limited: Mask, relation: Relation, sign: int, bound: Floats
+    ) -> Constraint:
+        """The rows that hold some items' values to their `bound`, with both sides times a `sign`."""
+        rows = self.rows[is_limited]
+        rows *= sign
+        room = sign * bound[is_limited] - rows @ problem.left_out(chosen)
+        return Constraint("weight", relation, room, {"weight": rows.compress(chosen, axis=1)}, rows)
 
     def reading(self, problem: Problem, weights: Floats) -> Reading:
         """Each item's sum of the `weights`, against its bounds."""
@@ -90,8 +101,14 @@ class Invested(Band):
         return replace(self, low=self.low - idle_cash)
 
 
+@dataclass(frozen=True, eq=False)
 class StyleBand(BandByItem):
-    """How far each style may be from the benchmark's, in standard deviations."""
+    """How far each style may be from the benchmark's, in standard deviations.
+
+    If all the styles are factors of the risk model, `factors` has their columns in the problem's exposures.
+    """
+
+    factors: NDArray[np.intp] | None = None
 
     name = "styles"
     subject = "the style {}"
@@ -120,9 +137,23 @@ class StyleBand(BandByItem):
         if not limited:
             return None
         with_average = np.vstack([exposures.styles, exposures.styles.mean(axis=0)])
-        by_stock = with_average[situation.exposure_rows][:, np.isin(exposures.names, limited)]
-        rows = np.ascontiguousarray(by_stock.T)
-        return cls.around(problem.benchmark, limited, rows, list(widths.values()))
+        by_style = with_average.T[[exposures.names.index(name) for name in limited]]
+        rows = by_style.take(situation.exposure_rows, axis=1)
+        band = cls.around(problem.benchmark, limited, rows, list(widths.values()))
+        factors = exposures.factors
+        if not set(limited) <= set(factors):
+            return band
+        return replace(band, factors=np.array([factors.index(name) for name in limited]))
+
+    def _on_items(
+        self, problem: Problem, chosen: Mask, is_limited: Mask, relation: Relation, sign: int, bound: Floats
+    ) -> Constraint:
+        """Rows on the factors' variables. The solver's time grows with the square of the rows that a stock is in."""
+        if self.factors is None:
+            return super()._on_items(problem, chosen, is_limited, relation, sign, bound)
+        room = sign * (bound - self.rows @ problem.benchmark)[is_limited]
+        entries = Entries(np.arange(len(room)), self.factors[is_limited], np.full(len(room), float(sign)))
+        return Constraint("exposure", relation, room, {"exposure": entries})
 
 
 class IndustryBand(BandByItem):

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 
 from sigfactor.portfolio.problem import CONFLICT, TOLERANCE, Floats, Mask, Problem, Reading
+from sigfactor.portfolio.sparse_rows import Block
 
 if TYPE_CHECKING:
     from sigfactor.portfolio.limits.situation import Setup, Situation
@@ -19,6 +20,7 @@ _SPARE = 1.001
 
 Variable = Literal["weight", "trade", "short", "exposure"]
 """Each stock's weight, the size of its trade and its short part, and the active exposure to each risk factor."""
+Relation = Literal["equal", "at_most", "norm"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +38,18 @@ class Constraint:
         One number for each row.
     matrices
         By variable, the rows by that variable's entries. Only the stocks that the solver has chosen have entries.
-    per_long, per_short
-        The rows by all the stocks: what a unit of a new long or short position adds to them. From these the solver
-        learns whether a stock that it left out is worth adding. By default a short adds the opposite of a long.
+    per_purchase, per_sale
+        The rows by all the stocks: what a first unit that is bought or sold adds to them. From these the solver learns
+        whether a stock that it left out is worth adding. By default a sale adds the opposite of a purchase. They may
+        be given for the last rows alone, if the others do not change.
     """
 
     on: Variable
-    relation: Literal["equal", "at_most", "norm"]
+    relation: Relation
     bound: Floats
-    matrices: Mapping[str, Any]
-    per_long: Any | None = None
-    per_short: Floats | None = None
+    matrices: Mapping[str, Block]
+    per_purchase: Floats | None = None
+    per_sale: Floats | None = None
 
 
 class Limit(ABC):
@@ -135,9 +138,9 @@ class SoftLimit(Limit):
     subject: str = ""
     """What follows "the limit on" in `explain`. A limit without one is never lifted to see what it keeps out."""
 
-    def needed_stocks(self, problem: Problem) -> Mask:
-        """True for each stock of a `problem` that the solver must choose, since it may not be left at zero."""
-        return np.zeros(len(problem.held), bool)
+    def is_worth_leaving_out(self, problem: Problem) -> bool:
+        """Whether it is costly and unlikely to bind in a `problem`, so that the solver first tries without it."""
+        return False
 
     @abstractmethod
     def constraints(self, problem: Problem, chosen: Mask, is_elastic: bool) -> Iterator[Constraint]:
@@ -148,7 +151,7 @@ class SoftLimit(Limit):
         problem
             The rebalance.
         chosen
-            True for the stocks that the solver works with. The others stay at zero.
+            True for the stocks that the solver works with. The others stay as they are, and none of them is short.
         is_elastic
             Whether the solver seeks the least by which this limit must be relaxed. No constraint is then ``equal``.
         """

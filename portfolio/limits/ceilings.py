@@ -27,7 +27,7 @@ class Overruled(StockBand):
 class ForcedSale(HardLimit):
     """A rule that no soft limit overrules. It is breached only where a stock cannot be sold, and is then listed."""
 
-    symbols: tuple[str, ...]
+    symbols: list[str]
 
     forces_sales = True
 
@@ -49,7 +49,7 @@ class MaxWeight(ForcedSale):
         if most is None:
             return None
         ceiling = np.full(len(problem.held), most)
-        return cls(-ceiling, ceiling, tuple(situation.symbols))
+        return cls(-ceiling, ceiling, situation.symbol_list)
 
 
 class MustSell(ForcedSale):
@@ -64,4 +64,4 @@ class MustSell(ForcedSale):
         is_banned = is_listed(cls.name, situation)
         if not is_banned.any():
             return None
-        return cls(np.where(is_banned, 0.0, -np.inf), np.where(is_banned, 0.0, np.inf), tuple(situation.symbols))
+        return cls(np.where(is_banned, 0.0, -np.inf), np.where(is_banned, 0.0, np.inf), situation.symbol_list)

@@ -46,6 +46,8 @@ class Situation:
         True for a member of the benchmark; None if that is no index.
     exposures
         Those of the risk model at the close.
+    has_one_currency
+        Whether all the panel's stocks are priced in the same currency.
     equity
         The account's value, if it is known.
     """
@@ -60,12 +62,18 @@ class Situation:
     is_instrument: Mask
     is_member: Mask | None
     exposures: Exposures
+    has_one_currency: bool
     equity: float | None
 
     @cached_property
     def symbols(self) -> pd.Index:
         """The stocks' symbols."""
         return self.panel.symbols[self.columns]
+
+    @cached_property
+    def symbol_list(self) -> list[str]:
+        """The same, as a list. Pandas is slow to give them one at a time."""
+        return list(self.symbols.to_numpy().tolist())
 
     @cached_property
     def exposure_rows(self) -> NDArray[np.intp]:

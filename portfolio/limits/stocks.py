@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from sigfactor.portfolio.limits.base import Constraint, SoftLimit, room_for
 from sigfactor.portfolio.limits.situation import Situation
 from sigfactor.portfolio.problem import CONFLICT, DUST, TOLERANCE, Floats, Mask, Problem, Reading
+from sigfactor.portfolio.sparse_rows import picking
 
 STUCK = "it is suspended, or may not be traded that far"
 _UNWINDING = "it has no score or is ST, and goes back to its benchmark weight as fast as the other limits allow"
@@ -26,13 +26,8 @@ class StockBand(SoftLimit):
     low: Floats
     high: Floats
 
-    def needed_stocks(self, problem: Problem) -> Mask:
-        """The stocks whose band does not reach zero."""
-        return (self.low > 0) | (self.high < 0)
-
     def constraints(self, problem: Problem, chosen: Mask, is_elastic: bool) -> Iterator[Constraint]:
         """A row for each bound that is tighter than the hard limits."""
-        identity = sparse.eye_array(int(chosen.sum()), format="csr")
         low = self.low[chosen]
         high = self.high[chosen]
         lowest = problem.lowest[chosen]
@@ -40,9 +35,9 @@ class StockBand(SoftLimit):
         is_pinned = (low == high) & (lowest < highest) & (not is_elastic)
         is_capped = (high < highest) & ~is_pinned
         is_floored = (low > lowest) & ~is_pinned
-        yield Constraint("weight", "equal", low[is_pinned], {"weight": identity[is_pinned]})
-        yield Constraint("weight", "at_most", high[is_capped], {"weight": identity[is_capped]})
-        yield Constraint("weight", "at_most", -low[is_floored], {"weight": -identity[is_floored]})
+        yield Constraint("weight", "equal", low[is_pinned], {"weight": picking(is_pinned)})
+        yield Constraint("weight", "at_most", high[is_capped], {"weight": picking(is_capped)})
+        yield Constraint("weight", "at_most", -low[is_floored], {"weight": picking(is_floored, -1.0)})
 
     def reading(self, problem: Problem, weights: Floats) -> Reading:
         """The `weights` themselves, against their bounds."""
@@ -64,7 +59,7 @@ class Stock(StockBand):
     def at_rebalance(cls, situation: Situation, problem: Problem) -> Self:
         """The band of the mandate's `stock` around each benchmark weight."""
         width = situation.mandate.stock
-        return cls(situation.symbols.to_numpy().tolist(), problem.benchmark - width, problem.benchmark + width)
+        return cls(situation.symbol_list, problem.benchmark - width, problem.benchmark + width)
 
     def within_reach(self, problem: Problem) -> Self:
         """The band, widened for each stock that cannot trade into it as far as the nearest weight that it can reach."""
@@ -109,7 +104,7 @@ class NoBet(StockBand):
         # A portfolio that holds only a part of its benchmark need not spend a place, or a minimum, on such a stock.
         may_be_left_out = (nearest < mandate.min_weight) | (mandate.max_stocks is not None)
         low = np.where(may_be_left_out, low.clip(max=0.0), low)
-        return cls(list(situation.symbols), low, high)
+        return cls(situation.symbol_list, low, high)
 
     def widened(self, problem: Problem, weights: Floats) -> Self:
         """The band with only its breached bounds widened. A margin on the others would leave tiny holdings unsold."""

@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 
 from sigfactor.portfolio.limits.base import Constraint, SoftLimit, room_for
 from sigfactor.portfolio.limits.situation import Situation
 from sigfactor.portfolio.problem import Floats, Mask, Problem, Reading
+from sigfactor.portfolio.sparse_rows import Block, diagonal
+
+_ROOMY = 0.8
+"""The share of its cap on tracking error below which an account seldom reaches the cap in one rebalance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +62,7 @@ class Turnover(Cap):
         every_stock = np.ones((1, len(chosen)))
         matrices = {"trade": every_stock[:, chosen]}
         bound = np.array([2 * self.most])
-        # A new position is a trade of its whole size, whether it is long or short.
-        yield Constraint("trade", "at_most", bound, matrices, per_long=every_stock, per_short=every_stock)
+        yield Constraint("trade", "at_most", bound, matrices, per_purchase=every_stock, per_sale=every_stock)
 
     def after_turnover(self, used: float) -> Self:
         """The cap less what was `used`, since it is for the whole period."""
@@ -82,6 +84,10 @@ class TrackingError(Cap):
         """The tracking error that the risk model forecasts."""
         return problem.risk(weights)
 
+    def is_worth_leaving_out(self, problem: Problem) -> bool:
+        """Whether the holdings are well within the cap. Its cone takes a third of the solver's time."""
+        return problem.risk(problem.held) < _ROOMY * self.most
+
     def constraints(self, problem: Problem, chosen: Mask, is_elastic: bool) -> Iterator[Constraint]:
         """A cone, by which the cap is at least the length of a vector of independent risks.
 
@@ -90,26 +96,24 @@ class TrackingError(Cap):
         - the cap;
         - ``-root @ exposure``, the factor risks;
         - ``specific * (benchmark - weight)`` for each `chosen` stock;
-        - the specific risk of the benchmark's stocks that are not `chosen`.
+        - the specific risk of the stocks that are not `chosen`.
 
         The middle two are the negatives of the active risks, which does not change the vector's length.
         """
         factors = len(problem.covariance)
         specific = np.sqrt(problem.specific[chosen])
-        stocks = len(specific)
         variances, directions = np.linalg.eigh(problem.covariance)
         root = (directions * np.sqrt(variances.clip(0))).T
-        matrices = {
-            "weight": sparse.diags_array(specific, offsets=-1 - factors, shape=(2 + factors + stocks, stocks)),
-            "exposure": np.vstack([np.zeros(factors), root, np.zeros((stocks + 1, factors))]),
+        matrices: dict[str, Block] = {
+            "weight": diagonal(specific, first_row=1 + factors),
+            "exposure": np.vstack([np.zeros(factors), root]),
         }
-        left_out = np.sqrt(problem.specific[~chosen] @ problem.benchmark[~chosen] ** 2)
+        active = np.where(chosen, 0.0, problem.held - problem.benchmark)
+        left_out = np.sqrt(problem.specific @ active**2)
         bound = np.concatenate([[self.most], np.zeros(factors), specific * problem.benchmark[chosen], [left_out]])
-        # A first unit of one of those that are left out shortens the last entry.
-        shortening = problem.specific * problem.benchmark * ~chosen / (left_out or 1.0)
-        last_entry = (np.full(len(chosen), len(bound) - 1), np.arange(len(chosen)))
-        per_long = sparse.coo_array((shortening, last_entry), shape=(len(bound), len(chosen)))
-        yield Constraint("exposure", "norm", bound, matrices, per_long)
+        # A first unit of an underweight stock that is left out shortens the last entry.
+        shortening = -problem.specific * active / (left_out or 1.0)
+        yield Constraint("exposure", "norm", bound, matrices, shortening[None])
 
 
 class ShortSide(Cap):
@@ -131,9 +135,6 @@ class ShortSide(Cap):
         """One row, by which the short parts sum to at most the cap; none if no stock may be short."""
         shortable = int((problem.lowest[chosen] < 0).sum())
         if shortable:
-            every_stock = np.ones((1, len(chosen)))
             matrices = {"short": np.ones((1, shortable))}
-            no_stock = np.zeros_like(every_stock)
-            yield Constraint(
-                "short", "at_most", np.array([self.most]), matrices, per_long=no_stock, per_short=every_stock
-            )
+            per_sale = np.where(problem.left_out(chosen) > 0, 0.0, 1.0)[None]
+            yield Constraint("short", "at_most", np.array([self.most]), matrices, np.zeros_like(per_sale), per_sale)

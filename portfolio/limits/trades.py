@@ -1,13 +1,12 @@
 """The hard limits: what may not be bought, sold or shorted, and how far a stock can be traded."""
 
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from sigfactor.backtest.ledger.quotes import can_short
-from sigfactor.data.market.currencies import currencies, in_other_currency, main_currency
+from sigfactor.data.market.currencies import in_other_currency, main_currency
 from sigfactor.data.market.registry import MARKETS
 from sigfactor.portfolio.limits.base import HardLimit
 from sigfactor.portfolio.limits.restrictions import is_listed
@@ -97,15 +96,10 @@ class OneCurrency(HardLimit):
     def at_rebalance(cls, situation: Situation, problem: Problem) -> Self:
         """A ceiling at the holding of each stock that is not in the main currency of those scored or held."""
         market = situation.panel.market
-        if _has_one_currency(tuple(situation.panel.symbols.to_numpy()), market):
+        if situation.has_one_currency:
             return cls.capping(np.zeros(len(problem.held), bool), problem.held)
         currency = main_currency(situation.symbols[situation.is_scored | (problem.held != 0)], market)
         return cls.capping(in_other_currency(situation.symbols, currency, market), problem.held)
-
-
-@lru_cache(maxsize=1)
-def _has_one_currency(symbols: tuple[str, ...], market: str) -> bool:
-    return currencies(symbols, market).nunique() <= 1
 
 
 class Shortable(HardLimit):
