@@ -1,13 +1,23 @@
 """Whether a formula has a part that is, or is nearly, another formula. Both are compared by their shapes.
 
 The larger the original, the less likely it is that someone wrote the like of it unaided. So a larger one is recognised
-after more edits, and anywhere in a formula, while a small one must be a term of the formula's sum.
+after more edits, and anywhere in a formula, while a small one must be a term of the formula's blend.
 """
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from sigfactor.backtest.screening.shapes import AVERAGE, STANDING, SUM, Shape, recast, regrouped, shapes_of
+from sigfactor.backtest.screening.shapes import (
+    AVERAGE,
+    CHOICE,
+    PRODUCT,
+    STANDING,
+    SUM,
+    Shape,
+    recast,
+    regrouped,
+    shapes_of,
+)
 from sigfactor.factors.formula.compiler import Formula
 
 _ADDITION = 0.5
@@ -47,18 +57,18 @@ class Suspect:
 
     @cached_property
     def _terms(self) -> set[Shape]:
-        """What the formula is a weighted sum of, before and after any ranking, neutralising or smoothing."""
+        """What the formula is a blend of, before and after any ranking, neutralising, smoothing or masking."""
         terms: set[Shape] = set()
         waiting = [self._whole] if self._whole else []
         while waiting:
             term = waiting.pop()
-            if term not in terms and term.head in (SUM, STANDING, AVERAGE):
+            if term not in terms and _passes_on_its_operands(term):
                 waiting += term.operands
             terms.add(term)
         return terms
 
     def contains(self, original: Original) -> bool:
-        """Whether it has the `original` unchanged. One that only ranks a series must be a term of its sum."""
+        """Whether it has the `original` unchanged. One that only ranks a series must be a term of its blend."""
         if original.key not in self._shapes or original.key in self._closed:
             return False
         return not original.is_one_series or self._shapes[original.key] in self._terms
@@ -77,6 +87,13 @@ class Suspect:
             if _edits(shape, part, most) <= most:
                 return True
         return False
+
+
+def _passes_on_its_operands(shape: Shape) -> bool:
+    """Whether a bet on the `shape` is still one on each of its operands."""
+    if shape.head == PRODUCT:
+        return all(operand.head == STANDING for operand in shape.operands)
+    return shape.head in (SUM, STANDING, AVERAGE, CHOICE)
 
 
 def _unranked(shape: Shape) -> Shape:
@@ -107,13 +124,14 @@ def _edits(original: Shape, edited: Shape, most: float) -> float:
         swap = 0 if _is_same_operator(original, edited) else 1
         ways.append(swap + _edits_of_operands(original, edited, most - swap))
     if edited.size > 1:
-        before_addition = [*edited.operands, *regrouped(edited)]
+        before_addition = [*edited.operands, *regrouped(edited, original)]
         ways += [_ADDITION + _edits(original, before, most - _ADDITION) for before in before_addition]
     for kept in original.operands:
         removed = 1 + sum(operand.size for operand in original.operands) - kept.size
         ways.append(removed + _edits(kept, edited, most - removed))
     # Sums and products have lost their brackets, so an edit of theirs may also group the operands differently.
-    ways += [1 + _edits(after, edited, most - 1) for after in (*regrouped(original), *recast(original, edited))]
+    after_edit = [*regrouped(original, edited), *recast(original, edited)]
+    ways += [1 + _edits(after, edited, most - 1) for after in after_edit]
     ways += [1 + _edits(original, before, most - 1) for before in recast(edited, original)]
     return min(ways)
 

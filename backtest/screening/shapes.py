@@ -18,6 +18,7 @@ from sigfactor.factors.formula.terms import Step
 
 SUM = "sum"
 PRODUCT = "product"
+CHOICE = "choose"
 AVERAGE = "average"
 """Any mean or sum of a stock's last days, whatever its weights."""
 STANDING = "standing"
@@ -117,9 +118,9 @@ def shapes_of(steps: Mapping[str, Step], closed: Collection[str] = ()) -> dict[s
     return shapes
 
 
-def regrouped(shape: Shape) -> Iterator[Shape]:
-    """A `shape` that is a sum or a product, less an operator around several of its terms, as in ``abs(a * b) * c``."""
-    if shape.head not in (SUM, PRODUCT):
+def regrouped(shape: Shape, like: Shape) -> Iterator[Shape]:
+    """A `shape` such as ``abs(a * b) * c`` without the operator that groups its terms, if `like` has no fewer."""
+    if shape.head not in (SUM, PRODUCT) or shape.head != like.head or len(shape.operands) > len(like.operands):
         return
     for operand in shape.operands:
         if [inner.head for inner in operand.operands] == [shape.head]:

@@ -81,6 +81,7 @@ def test_a_formula_is_recognised_in_any_blend_or_finish(compiler, trees):
             texts += [
                 f"corr({mined}, {other.text}, 10)",
                 f"2 * zscore({tree.text}) - zscore(open / high)",
+                f"volume > 0 ? zscore({tree.text}) * rank(open / high) : nan",
                 f"decay_linear(group_rank(winsorize({tree.text}, 3), ntile(cap, 5)), 5)",
             ]
         assert [text for text in texts if not is_recognised(compiler, mined, text)] == []
@@ -115,6 +116,13 @@ def test_a_formula_that_is_not_plain_is_recognised_with_an_operator_added_or_swa
     # A swap can make a part that occurs twice cancel itself, as in x + y - y.
     larger = [tree for tree in trees if size(compiler, tree) > 3 and len(set(parts(tree))) == len(parts(tree))]
     assert missed(compiler, larger, swapped) == []
+
+
+def test_a_very_long_product_is_searched_in_no_time(compiler):
+    factors = [f"abs(mean(close, {days}) * std(volume, {days}))" for days in range(2, 80)]
+    suspect = Suspect(compiler.compile(" * ".join([*factors, "rank(low)"])))
+    original = Original(compiler.compile("rank(rank(mean(low, 5)) * abs(close / open) / std(std(volume, 5), 5))"))
+    assert not suspect.resembles(original)
 
 
 def test_unrelated_formulas_are_hardly_ever_taken_for_mined(compiler, trees):
