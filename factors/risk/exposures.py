@@ -88,7 +88,7 @@ class Exposures:
     @property
     def factors(self) -> list[str]:
         """The names of the columns of `matrix`."""
-        industries = [INDUSTRY + self.labels[code] for code in self._used_industries]
+        industries = [INDUSTRY + self.labels[code] for code in self._used_industries.tolist()]
         return [COUNTRY, *self.names[: self._used_styles], *industries]
 
     @property
@@ -100,7 +100,7 @@ class Exposures:
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Arrays of numbers and text, which can be saved without pickle."""
-        texts = {name: np.array(list(getattr(self, name)), dtype=str) for name in ("symbols", "names", "labels")}
+        texts = {name: np.asarray(getattr(self, name)).astype(str) for name in ("symbols", "names", "labels")}
         return {field.name: getattr(self, field.name) for field in fields(self)} | texts
 
     @classmethod
@@ -205,7 +205,7 @@ class Styles:
             traded = has_traded[row, listed]
             known = {}
             for name, values in zip(self.formulas, styles, strict=True):
-                filled = _filled(values[row, listed], traded)
+                filled = _filled(values[row][listed], traded)
                 if filled is not None:
                     known[name] = filled
             labels_in_use, codes_in_use = _in_use(labels, codes[row, listed])
@@ -268,8 +268,9 @@ def _industries(panel: Panel, rows: Any) -> tuple[NDArray[np.str_], NDArray[np.i
 
 def _in_use(labels: NDArray[np.str_], codes: NDArray[np.int64]) -> tuple[list[str], NDArray[np.int64]]:
     """The labels that some stock has, and the stocks' codes as positions among those."""
-    used = np.unique(codes[codes >= 0])
-    return labels[used].tolist(), np.where(codes >= 0, np.searchsorted(used, codes), -1)
+    is_used = np.bincount(codes[codes >= 0], minlength=len(labels)) > 0
+    positions = np.append(is_used.cumsum() - 1, -1)  # The code -1 takes this last entry.
+    return labels[is_used].tolist(), positions[codes]
 
 
 def _sizes(values: Matrix, traded: NDArray[np.bool_]) -> Matrix:
@@ -280,7 +281,8 @@ def _sizes(values: Matrix, traded: NDArray[np.bool_]) -> Matrix:
 
 def _filled(values: Matrix, traded: NDArray[np.bool_], average: Callable[..., Any] = np.mean) -> Matrix | None:
     """The values with the average of the stocks that traded in their gaps, or None if too few of those have one."""
-    known = values[traded & np.isfinite(values)]
-    if len(known) < max(_FEWEST_KNOWN * traded.sum(), 2):
+    is_known = np.isfinite(values)
+    known = values[traded & is_known]
+    if len(known) < max(_FEWEST_KNOWN * np.count_nonzero(traded), 2):
         return None
-    return np.where(np.isfinite(values), values, average(known))
+    return values if is_known.all() else np.where(is_known, values, average(known))

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from sigfactor.factors.cross_section import Matrix
+from sigfactor.factors.risk.jacobi import principal_axes
 from sigfactor.factors.risk.settings import Risk
 from sigfactor.factors.risk.weighting import TINY, day_weights, running_variances
 
@@ -75,17 +76,23 @@ def _eigen_adjusted(covariance: Matrix, days: float, strength: float) -> Matrix:
         return covariance
     variances = variances.clip(_LEAST_EIGENVALUE * variances[-1])
     days = max(days, 2 * len(variances))
-    draws = _estimates_of_identity(len(variances), days) * np.sqrt(np.outer(variances, variances))
-    drawn_variances, drawn_directions = np.linalg.eigh(draws)
-    true_variances = variances @ drawn_directions**2
-    bias = np.sqrt((true_variances / drawn_variances).mean(axis=0))
+    falling = variances[::-1]
+    squares = principal_axes(_roots_of_estimates(len(variances), days) * np.sqrt(falling)[:, None]) ** 2
+    drawn_variances = squares.sum(axis=1)
+    true_variances = falling @ squares / drawn_variances
+    ratios = np.take_along_axis(true_variances / drawn_variances, drawn_variances.argsort(), axis=1)
+    bias = np.sqrt(ratios.mean(axis=0))
     adjusted = variances * (1 + strength * (bias - 1)) ** 2
     return np.asarray((directions * adjusted) @ directions.T)
 
 
 @lru_cache(maxsize=4)
-def _estimates_of_identity(factors: int, days: float) -> Matrix:
-    """Draws by factors by factors: covariances from so many `days` of independent returns with a variance of 1."""
+def _roots_of_estimates(factors: int, days: float) -> Matrix:
+    """Draws by factors by factors: the Cholesky factors of covariances that are estimated from so many `days`.
+
+    The returns are independent, with a variance of 1. The factors are in reverse, as `principal_axes` likes them.
+    """
     from scipy.stats import wishart
 
-    return np.asarray(wishart.rvs(days, np.eye(factors), _SIMULATIONS, np.random.default_rng(0)) / days)
+    estimates = wishart.rvs(days, np.eye(factors), _SIMULATIONS, np.random.default_rng(0)) / days
+    return np.asarray(np.linalg.cholesky(estimates[:, ::-1, ::-1]))

@@ -85,14 +85,15 @@ def split_returns(
         next_day = dates[row + 1]
         returns = close[row + 1, columns] / close[row, columns] - 1
         is_used = exposures.is_estimated & np.isfinite(returns)
-        if is_used.sum() < max(MIN_STOCKS, _STOCKS_PER_FACTOR * len(exposures.factors)):
+        names = exposures.factors
+        if is_used.sum() < max(MIN_STOCKS, _STOCKS_PER_FACTOR * len(names)):
             continue
         returns = returns[is_used]
-        matrix = exposures.matrix[is_used]
+        matrix = exposures.matrix.compress(is_used, axis=0)
         size = exposures.size[is_used]
-        slopes = _regress(returns, matrix, size, np.char.startswith(exposures.factors, INDUSTRY))
+        slopes = _regress(returns, matrix, size, np.array([name.startswith(INDUSTRY) for name in names]))
         residuals = returns - matrix @ slopes
-        factors[next_day] = dict(zip(exposures.factors, slopes, strict=True))
+        factors[next_day] = dict(zip(names, slopes, strict=True))
         specific[row + 1 - first, columns[is_used]] = residuals
         explained[next_day] = _explained(returns, residuals, size)
     split = Returns(
