@@ -7,21 +7,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sigfactor.backtest import Account, Backtest, Ledger
-from sigfactor.backtest.ledger.benchmark import Benchmark, RebuiltIndex, close_to_close
+from sigfactor.backtest import Account, Ledger
+from sigfactor.backtest.ledger.benchmark import Benchmark
 from sigfactor.backtest.measures.excess import Excess, mean_turnover
 from sigfactor.backtest.measures.published import AgainstPublished
-from sigfactor.backtest.measures.statistics import performance, ratio
+from sigfactor.backtest.measures.statistics import performance
 from sigfactor.backtest.measures.suspects import require_unmoved_return
 from sigfactor.data.market.calendars import periods_per_year
-from sigfactor.data.panel import Panel
-from sigfactor.factors.block import positions
-from sigfactor.factors.risk.exposures import Styles
 from sigfactor.factors.risk.model import RiskModel
-from sigfactor.portfolio import attribution
-from sigfactor.portfolio.benchmark import benchmark_of, future_closes, hedge_returns
+from sigfactor.portfolio import attribution, risk_accuracy
+from sigfactor.portfolio.benchmark import benchmark_of
 from sigfactor.portfolio.hedging.account import HedgedFund
-from sigfactor.portfolio.hedging.contracts import check_hedge
 from sigfactor.portfolio.kinds import policy_class
 from sigfactor.portfolio.limits.entries import check_entries
 from sigfactor.portfolio.liquidity import Liquidity, capacity
@@ -30,37 +26,12 @@ from sigfactor.portfolio.mandated import MandatedPolicy, Means
 from sigfactor.portfolio.optimiser import optimise
 from sigfactor.portfolio.policy import Decision
 from sigfactor.portfolio.problem import Floats, Problem
+from sigfactor.portfolio.sources import Sources
 from sigfactor.portfolio.stress import Day, Stress
+from sigfactor.portfolio.yardsticks import Yardsticks
 from sigfactor.runtime.errors import InputError
 
 _MONTHS_A_YEAR = 12
-
-
-def check_mandate(mandate: Mandate, panel: Panel, backtest: Backtest, styles: Styles) -> list[str]:
-    """Refuse a mandate that the store cannot serve, and say what it must do without.
-
-    Parameters
-    ----------
-    mandate, panel, backtest
-        The portfolio's settings, the market, and the study's settings for trading.
-    styles
-        Those of the risk model.
-    """
-    benchmark = benchmark_of(mandate, panel)
-    last_day = panel.dates[-1]
-    if not benchmark.exists_on(panel.dates[-1:]).all():
-        raise InputError(f"The index {mandate.benchmark} has no members on {last_day:%Y-%m-%d}. Ingest them.")
-    in_contracts = check_hedge(mandate, panel, backtest)
-    if not in_contracts and mandate.hedge not in (None, "index"):
-        future_closes(mandate, panel)
-    notes = policy_class(mandate.kind).check(mandate, panel, backtest, styles)
-    benchmark.require_days(backtest.timing().rebalances(panel)[-1:], last_day)
-    if isinstance(benchmark, RebuiltIndex) and benchmark.whole_from is not None:
-        notes.append(
-            f"The store has only a few of the stocks of {mandate.benchmark} before {benchmark.whole_from:%Y-%m-%d}, so "
-            "no portfolio is held against it until then."
-        )
-    return notes
 
 
 def follow(
@@ -232,10 +203,10 @@ class Portfolio:
         tables = {date: decision.relaxations for date, decision in self.policy.decisions.items()}
         return pd.concat(tables, names=["date", "row"]).reset_index().drop(columns="row")
 
-    @cached_property
+    @property
     def excess(self) -> Excess:
         """The portfolio's returns over the benchmark's."""
-        return Excess(self.account.net, self._returns_of(self.benchmark), self.days_per_year)
+        return self._yardsticks.excess
 
     @cached_property
     def returns(self) -> pd.DataFrame:
@@ -246,31 +217,18 @@ class Portfolio:
         table = pd.DataFrame({"net": excess.net, "benchmark": excess.benchmark, "excess": excess.difference})
         table["forecast"] = in_force.reindex(table.index)
         if self.mandate.hedge:
-            table["hedged"] = excess.net - self._hedge_returns
+            table["hedged"] = excess.net - self._yardsticks.hedge_returns
         return table
 
-    @cached_property
+    @property
     def hedged_fund(self) -> HedgedFund | None:
         """The stocks' account together with a futures account, if the hedge is in whole contracts."""
-        hedge = check_hedge(self.mandate, self.ledger.panel, self.ledger.backtest)
-        if hedge is None:
-            return None
-        returns = pd.DataFrame({"net": self.excess.net, "benchmark": self.excess.benchmark})
-        return HedgedFund.from_hedge(hedge, self.ledger, returns, self.targets.sum(axis=1))
+        return self._yardsticks.hedged_fund
 
-    @cached_property
+    @property
     def published_returns(self) -> pd.Series:
         """The returns of the index's published level, on the account's days that have one; empty without a level."""
-        none = self.account.net.iloc[:0]
-        if self.benchmark.level is None:
-            return none
-        returns = close_to_close(self.benchmark.level).reindex(self.account.net.index)
-        if returns.iloc[1:].isna().all():
-            return none
-        if self.ledger.backtest.trade_at != "open":
-            # Like the benchmark, the level is then bought at the close of the account's first day.
-            returns.iloc[:1] *= 0
-        return returns.dropna()
+        return self._yardsticks.published_returns
 
     def against_published(self, start: Day = None, end: Day = None) -> AgainstPublished | None:
         """Its figures against the index's published level, if the store has that, from `start` to `end`."""
@@ -304,33 +262,20 @@ class Portfolio:
             figures["published_excess"] = published.skill
         return pd.Series(figures, dtype=float)
 
-    @cached_property
+    @property
     def factor_effects(self) -> pd.DataFrame:
         """Days by (source, factor): what the active exposure to each factor earned."""
-        held = self._ideal.daily_holdings
-        in_benchmark = self.benchmark.weighted.daily_weights(self.ledger, self._is_scored, self.ledger.panel.dates[-1])
-        return attribution.factor_effects(held - in_benchmark.reindex(held.index), self.score.index, self.risk)
+        return self._sources.factor_effects
 
-    @cached_property
+    @property
     def effects(self) -> pd.DataFrame:
         """Days by source. Each day's sum to its excess return."""
-        ideal = self._ideal.gross
-        weighted = self._returns_of(self.benchmark.weighted)
-        frictions = {"blocked trades": self.account.gross - ideal, "costs": self.account.net - self.account.gross}
-        effects = attribution.by_source(self.factor_effects, ideal - weighted, frictions)
-        if not self.benchmark.has_weights:
-            effects["universe"] = weighted - self.excess.benchmark
-        return effects
+        return self._sources.effects
 
-    @cached_property
+    @property
     def references(self) -> dict[str, pd.Series]:
         """The daily returns of each thing that `attribution` can be against, by its name."""
-        references = {"benchmark": self.excess.benchmark}
-        if len(self.published_returns):
-            references["price index"] = self.published_returns
-        if self.mandate.hedge and self._hedge_returns.notna().any():
-            references["hedge"] = self._hedge_returns
-        return references
+        return self._yardsticks.references
 
     def attribution(self, start: Day = None, end: Day = None, against: str = "benchmark") -> pd.DataFrame:
         """By source: the linked ``return``, its ``yearly`` mean, and its part of the tracking error, as ``risk``.
@@ -345,26 +290,7 @@ class Portfolio:
             The ``benchmark``, the published ``price index`` or the ``hedge``. For the last two, the difference from the
             benchmark's total return is a source of its own, on the days that they have prices.
         """
-        if against not in self.references:
-            raise InputError(f"The portfolio has no {against} to be measured against.")
-        reference = self.references[against]
-        effects = self.effects
-        net = self.excess.net
-        if against == "hedge" and self.hedged_fund:
-            # The fund is measured against cash, so that the sources sum to its own compounded return.
-            net = self.hedged_fund.returns
-            reference = pd.Series(0.0, net.index)
-            effects = effects.loc[net.index].join(self.hedged_fund.effects(self.excess.difference))
-        elif against != "benchmark":
-            source = "basis" if against == "hedge" else "dividends"
-            effects = effects.assign(**{source: self.excess.benchmark - reference}).loc[reference.index]
-        effects = effects.loc[start:end]
-        columns = {
-            "return": attribution.linked(effects, net[effects.index], reference[effects.index]),
-            "yearly": effects.mean() * self.days_per_year,
-            "risk": attribution.risk_parts(effects, self.days_per_year),
-        }
-        return pd.DataFrame(columns).rename_axis("source")
+        return self._sources.table(start, end, against)
 
     @property
     def forecast_parts(self) -> pd.Series:
@@ -374,29 +300,15 @@ class Portfolio:
         parts = variance_parts / (self.latest.tracking_error or np.nan)
         return parts.groupby(lambda factor: attribution.source_of(factor, forecast)).sum(min_count=1)
 
-    @cached_property
+    @property
     def styles(self) -> pd.DataFrame:
         """Each style's mean and latest active exposure at the targets, and what it earned a year."""
-        rows = []
-        for date, decision in self.policy.decisions.items():
-            forecast = self.risk.forecasts[date]
-            stock_exposures, _ = forecast.exposures_and_specific(decision.weights.index)
-            active = (decision.weights - decision.benchmark).to_numpy() @ stock_exposures
-            rows.append(pd.Series(active, forecast.factors).filter(list(forecast.exposures.names)))
-        exposures = pd.DataFrame(rows)
-        earned = self.factor_effects.mean().droplevel(0) * self.days_per_year
-        table = pd.DataFrame({"mean_exposure": exposures.mean(), "latest_exposure": exposures.iloc[-1]})
-        return table.assign(annual_return=earned).rename_axis("style")
+        return self._sources.styles
 
     @property
     def standardised_returns(self) -> pd.Series:
         """Each holding period's excess return before costs, over the volatility that was forecast for it."""
-        returns = self.returns.assign(gross=self.account.gross).dropna(subset="forecast")
-        starts_a_period = returns["forecast"].diff() != 0
-        periods = returns.groupby(starts_a_period.cumsum())
-        excess = (returns["gross"] - returns["benchmark"]).groupby(periods.ngroup()).sum()
-        scale = periods["forecast"].first() * np.sqrt(periods.size() / self.days_per_year)
-        return pd.Series(excess.to_numpy() / scale.where(scale > 0).to_numpy(), periods.tail(1).index)
+        return risk_accuracy.standardised_returns(self.returns, self.account.gross, self.days_per_year)
 
     @property
     def risk_ratios(self) -> pd.Series:
@@ -406,36 +318,12 @@ class Portfolio:
         that a calm time counts as much as a wild one. ``by_period`` does so for each holding period, and so also counts
         gains and losses that persist from day to day.
         """
-        metrics = self.figures()
-        standardised_days = self.returns["excess"] / self.returns["forecast"].where(self.returns["forecast"] > 0)
-        ratios = {
-            "whole": ratio(metrics["tracking_error"], metrics["forecast_tracking_error"]),
-            "by_day": standardised_days.std() * np.sqrt(self.days_per_year),
-            "by_period": self.standardised_returns.std(),
-        }
-        return pd.Series(ratios, dtype=float)
+        return risk_accuracy.risk_ratios(self.returns, self.figures(), self.standardised_returns, self.days_per_year)
 
     @cached_property
-    def _ideal(self) -> Account:
-        """The account that the targets would give with no friction."""
-        return self.ledger.frictionless.run(self.targets)
+    def _yardsticks(self) -> Yardsticks:
+        return Yardsticks(self.policy, self.targets, self.ledger, self.benchmark, self.account)
 
     @cached_property
-    def _is_scored(self) -> pd.DataFrame:
-        """Rebalance dates by symbols: the stocks that the benchmark was formed of."""
-        symbols = self.ledger.panel.symbols
-        is_scored = np.zeros((len(self.score), len(symbols)), bool)
-        for row, date in enumerate(self.score.index):
-            weights = self.policy.decisions[date].benchmark
-            is_scored[row, positions(weights.index, symbols)] = weights.to_numpy() > 0
-        return pd.DataFrame(is_scored, self.score.index, symbols)
-
-    def _returns_of(self, benchmark: Benchmark) -> pd.Series:
-        account = benchmark.account(self.ledger, self._is_scored, self.ledger.panel.dates[-1])
-        return account.gross.reindex(self.account.net.index)
-
-    @cached_property
-    def _hedge_returns(self) -> pd.Series:
-        if self.hedged_fund:
-            return (self.excess.net - self.hedged_fund.returns).dropna()
-        return hedge_returns(self.mandate, self.benchmark, self.excess.benchmark, self.published_returns)
+    def _sources(self) -> Sources:
+        return Sources(self._yardsticks, self.risk)

@@ -15,8 +15,8 @@ from sigfactor.data.store import Store
 from sigfactor.factors import Factor, WalkForward
 from sigfactor.factors.risk.exposures import STYLE, Styles, with_styles
 from sigfactor.pipeline.study.settings import Study
-from sigfactor.portfolio.backtest import check_mandate
 from sigfactor.portfolio.benchmark import instruments
+from sigfactor.portfolio.checking import check_mandate
 from sigfactor.runtime.errors import about
 from sigfactor.runtime.user_files import UserFiles
 

@@ -16,7 +16,7 @@ from sigfactor.data.store import Folder, Store, as_store
 from sigfactor.factors.risk.exposures import Styles
 from sigfactor.pipeline.study.recipes import best_models, with_shared_tables
 from sigfactor.pipeline.study.settings import COMBINERS, Study
-from sigfactor.portfolio.backtest import check_mandate
+from sigfactor.portfolio.checking import check_mandate
 from sigfactor.portfolio.mandate import Mandate
 from sigfactor.runtime.errors import InputError, TooLittleHistoryError
 

@@ -12,7 +12,7 @@ from sigfactor.data import InputError
 from sigfactor.factors.risk.bias import bias_statistics
 from sigfactor.factors.risk.exposures import Styles
 from sigfactor.portfolio import Mandate, follow, report, risk_model, risk_report
-from sigfactor.portfolio.backtest import check_mandate
+from sigfactor.portfolio.checking import check_mandate
 from tests.factors.risk.markets import ONLY_PLANTED, known_market
 
 MANDATE = Mandate(score="s", benchmark="index", stock=0.03)
