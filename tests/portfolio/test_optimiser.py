@@ -143,6 +143,29 @@ def test_members_that_are_left_out_at_first_are_bought_for_the_risk_that_they_sa
     assert (whole[held == 0] > 1e-4).sum() > 10
 
 
+@pytest.mark.parametrize("neutral", [False, True])
+@pytest.mark.parametrize("impact", [0.0, 0.02])
+@pytest.mark.parametrize("tracking_error", [1.0, 0.025])
+def test_the_optimum_does_not_depend_on_the_guess_at_what_is_traded(neutral, impact, tracking_error, monkeypatch):
+    problem = problem_of(2, stocks=200, neutral=neutral, impact=impact)
+    held = problem.held / 8 if neutral else problem.held
+    lowest, highest = np.full(200, -np.inf if neutral else 0.0), np.full(200, np.inf)
+    problem = replace(problem, held=held, lowest=lowest, highest=highest, expected=problem.expected / 6)
+    problem = with_caps(problem, tracking_error=tracking_error)
+    problem = problem.with_each_limit(
+        lambda limit: replace(limit, factors=np.array([3, 4])) if limit.name == "styles" else limit
+    )
+    whole = solve(problem, np.ones(200, bool)).weights
+    guessed = optimise(problem)
+    monkeypatch.setattr(convex, "likely_gains", lambda _: np.random.default_rng(0).normal(-1, 1, (2, 200)))
+    monkeypatch.setattr(convex, "_FEW_CANDIDATES", 2)
+    for weights in guessed, optimise(problem):
+        assert utility(problem, weights) == pytest.approx(utility(problem, whole), abs=1e-8)
+        np.testing.assert_allclose(weights, whole, atol=5e-5)
+        assert problem.excesses(weights).empty
+        assert (weights[held > 0] == held[held > 0]).sum() > 5
+
+
 def test_only_the_first_limit_gives_way_and_by_the_least_that_it_can():
     problem = replace(problem_of(0), held=np.full(24, 1 / 24), lowest=np.zeros(24), highest=np.full(24, np.inf))
     problem = with_caps(problem, tracking_error=1.0)
