@@ -18,6 +18,7 @@ from sigfactor.backtest.formats import MAIN_FIGURES, show
 from sigfactor.backtest.ledger.account import Ledger
 from sigfactor.backtest.ledger.benchmark import is_benchmark
 from sigfactor.backtest.ledger.layers import spacing
+from sigfactor.backtest.ledger.quotes import preparing_quotes
 from sigfactor.backtest.measures.coverage import FOR_EVENTS, align, marks_events
 from sigfactor.backtest.measures.sheet import STRATEGY, TearsheetTables
 from sigfactor.backtest.report import sheet as sheet_report
@@ -122,44 +123,27 @@ def tearsheet(
     mined = MinedFormulas(opened)
     is_stored_field = isinstance(factor, str) and _is_field(factor, panel)
     part = part_of_file(factor, dialect) if isinstance(factor, str) else None
-    if part is not None:
-        factor = part.on_rebalances(factor_data, industries, universe, backtest.timing(), panel.unscored)
-    elif _is_formula(factor, panel):
-        backtest = _with_rebalance_set(backtest)
-        dates = backtest.timing().rebalances(panel)
-        text = str(factor)
-        factor = evaluate(
-            {text: text},
-            factor_data,
-            dialect=dialect,
-            dates=dates,
-            industries=industries,
-            kinds=universe.kinds,
-            currency=universe.currency,
-            unscored=panel.unscored,
-        )[text]
-        if factor.isna().all(axis=None):
-            raise InputError("The formula has no value on any rebalance date. The store may be too short for it.")
-        factor.attrs[ORIGIN] = _origin(in_dialect(text, dialect), mined, FormulaInputs(opened, panel))
-    attached = factor.attrs if isinstance(factor, pd.DataFrame) else {}
-    notes = attached.get("notes", [])
-    origin: Origin | None = attached.get(ORIGIN)
-    values = read_source(factor, factor_data, reading)
-    if marks_events(values):
-        notes = [*notes, FOR_EVENTS]
-    if isinstance(factor_data, Store):
-        inputs = StoredInputs(factor_data)
-        used_inputs = inputs.inputs_for(fields_read(factor_data))
-        notes = [*notes, *inputs.lapse_notes(used_inputs)]
-    if flip:
-        values = -values
-        name += ", flipped"
-    backtest = _halves_for_few_stocks(backtest, values, panel)
-    score, coverage = align(values, panel, universe, backtest)
+    with preparing_quotes(panel):
+        if part is not None:
+            factor = part.on_rebalances(factor_data, industries, universe, backtest.timing(), panel.unscored)
+        elif _is_formula(factor, panel):
+            backtest = _with_rebalance_set(backtest)
+            text = in_dialect(str(factor), dialect)
+            factor = _evaluated(str(factor), dialect, factor_data, panel, backtest, universe)
+            factor.attrs[ORIGIN] = _origin(text, mined, FormulaInputs(opened, panel))
+        attached = factor.attrs if isinstance(factor, pd.DataFrame) else {}
+        values = read_source(factor, factor_data, reading)
+        notes = [*attached.get("notes", []), *_notes_on_values(values, factor_data)]
+        if flip:
+            values = -values
+            name += ", flipped"
+        backtest = _halves_for_few_stocks(backtest, values, panel)
+        score, coverage = align(values, panel, universe, backtest)
     if horizon is None:
         held = spacing(Ledger(panel, backtest), score.index)
         horizon = HORIZONS["monthly"] if held in _ABOUT_A_MONTH else held
     trial = trial_id(score, panel, backtest, horizon)
+    origin: Origin | None = attached.get(ORIGIN)
     if origin and origin.mined_until:
         notes = [*_notes_on_mined(origin, are_judged=mined_dates), *notes]
         if not mined_dates:
@@ -183,6 +167,34 @@ def tearsheet(
     if opened:
         record_run(opened, "tearsheet", [trial], sheet.record | {WRITTEN: origin.texts if origin else ()})
     return sheet
+
+
+def _evaluated(
+    text: str, dialect: str | None, factor_data: Store | Panel, panel: Panel, backtest: Backtest, universe: Universe
+) -> pd.DataFrame:
+    """A formula's values on the rebalance dates. It reads `factor_data`, with the industries and peers of `panel`."""
+    values = evaluate(
+        {text: text},
+        factor_data,
+        dialect=dialect,
+        dates=backtest.timing().rebalances(panel),
+        industries=next(iter(panel.schemes), None),
+        kinds=universe.kinds,
+        currency=universe.currency,
+        unscored=panel.unscored,
+    )[text]
+    if values.isna().all(axis=None):
+        raise InputError("The formula has no value on any rebalance date. The store may be too short for it.")
+    return values
+
+
+def _notes_on_values(values: pd.DataFrame, factor_data: Store | Panel) -> list[str]:
+    """Whether a factor's `values` look like events, and whether what it read of its `factor_data` has lapsed."""
+    notes = [FOR_EVENTS] if marks_events(values) else []
+    if isinstance(factor_data, Store):
+        inputs = StoredInputs(factor_data)
+        notes += inputs.lapse_notes(inputs.inputs_for(fields_read(factor_data)))
+    return notes
 
 
 def _origin(text: str, mined: MinedFormulas, inputs: FormulaInputs) -> Origin:

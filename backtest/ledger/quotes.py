@@ -107,8 +107,8 @@ def preparing_quotes(panel: Panel) -> AbstractContextManager[None]:
     """Work out beside a block what most ledgers of a `panel` need: the limits at the close, and the price impact."""
     # Neither a field's loader nor an index's first search may run on two threads at once.
     panel.extras.get("is_st")
-    searched_once(panel.close.index)
-    searched_once(panel.symbols)
+    for labels in (panel.close.index, panel.symbols, panel.securities.index):
+        searched_once(labels)
     latest_close(panel)
 
     def prepare() -> None:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from sigfactor.backtest.ledger.accounting import Floats
-from sigfactor.backtest.ledger.baskets import cut_ranks, quantize, row_sums
+from sigfactor.backtest.ledger.baskets import cut_ranks, quantize
 from sigfactor.backtest.measures.estimates import estimate_mean
 from sigfactor.backtest.measures.statistics import icir, ratio
+from sigfactor.data.assembly.axes import read_only
 from sigfactor.data.category import Category, Groups
 from sigfactor.factors.cross_section import rank_ic, ranks, residualize, row_correlation
 from sigfactor.runtime.compiled import compiled
@@ -99,12 +100,12 @@ class FactorAnalysis:
 
     def factor_returns(self, horizon: int) -> pd.Series:
         """The return of weights in proportion to the demeaned factor, whose sizes sum to one."""
-        returns = self.returns[horizon]
-        factor = self.factor.where(returns.notna())
-        weights = factor.sub(factor.mean(axis=1), axis=0).fillna(0.0).to_numpy()
-        gross = row_sums(np.abs(weights))
-        earned = row_sums(weights * returns.fillna(0.0).to_numpy()) / np.where(gross > 0, gross, np.nan)
-        return pd.Series(earned[:, 0], self.factor.index, name="factor_return")
+        return self._portfolio_returns(horizon)["factor_return"]
+
+    def _portfolio_returns(self, horizon: int) -> pd.DataFrame:
+        """By date, the ``factor_return`` and the mean return of the ``market`` of the stocks that have a value."""
+        returns = _weighted_returns(read_only(self.factor), read_only(self._returns(horizon)))
+        return pd.DataFrame(returns, self.factor.index, ["factor_return", "market"])
 
     @cached_property
     def spreads(self) -> pd.DataFrame:
@@ -113,11 +114,12 @@ class FactorAnalysis:
         Monotonicity is the rank correlation between the quantiles and their mean returns. Alpha is per horizon.
         """
         rows = {}
-        for horizon, returns in self.returns.items():
+        for horizon in self.returns:
             means = self.quantile_returns(horizon)["mean"]
             spread = estimate_mean(self.spread(horizon), self.overlap(horizon))
-            earned = self.factor_returns(horizon).dropna()
-            market = returns.where(self.factor.notna()).mean(axis=1).loc[earned.index]
+            portfolios = self._portfolio_returns(horizon).dropna()
+            earned = portfolios["factor_return"]
+            market = portfolios["market"]
             beta = ratio(earned.cov(market), market.var()) if len(earned) > 2 else np.nan
             alpha = earned.mean() - beta * market.mean()
             quantile_numbers = means.index.to_numpy(np.float64)
@@ -249,6 +251,21 @@ def _quantile_means(quantile: Floats, values: Floats, quantiles: int, demeaned: 
             if demeaned:
                 means[row, group] -= total.sum() / count.sum()
     return means
+
+
+@compiled(nogil=True, error_model="numpy")
+def _weighted_returns(factor: Floats, returns: Floats) -> Floats:
+    """(dates, 2): the `returns` of weights in proportion to the demeaned `factor`, and those of equal weights."""
+    result = np.full((len(factor), 2), np.nan)
+    for row in range(len(factor)):
+        has_both = ~(np.isnan(factor[row]) | np.isnan(returns[row]))
+        values = factor[row][has_both]
+        earned = returns[row][has_both]
+        if len(values) and values.min() < values.max():
+            weights = values - values.mean()
+            result[row, 0] = (weights * earned).sum() / np.abs(weights).sum()
+            result[row, 1] = earned.mean()
+    return result
 
 
 @compiled(nogil=True)

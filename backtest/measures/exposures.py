@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sigfactor.backtest.ledger.layers import Layers
 from sigfactor.backtest.measures.analysis import describe_ic
@@ -61,13 +62,18 @@ def industry_exposure(layers: Layers) -> pd.DataFrame:
     if industry is None:
         return pd.DataFrame()
     weights = {"long": layers.long, "short": layers.short, "universe": layers.baskets.market()}
-    rows = {
-        name: [basket.iloc[:, columns].where(inside, 0.0).mean().sum() for basket in weights.values()]
-        for name, columns, inside in Category.aligned(industry, layers.baskets.score).members()
-    }
-    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows)), list(weights), dtype=float)
+    columns = {name: _mean_weights(basket, industry) for name, basket in weights.items()}
+    table = pd.DataFrame(columns, industry.names)
     table = table[table["universe"] > 0].assign(net=table["long"] - table["short"])
     return table.sort_values("net", ascending=False).rename_axis("industry")
+
+
+def _mean_weights(basket: pd.DataFrame, industry: Category) -> NDArray[np.float64]:
+    """Each industry's weight in a `basket` of dates by symbols, averaged over the dates."""
+    codes = Category.aligned(industry, basket).codes.to_numpy()
+    weights = basket.to_numpy()
+    is_held = (codes >= 0) & (weights > 0)
+    return np.bincount(codes[is_held], weights[is_held], len(industry.names)) / len(basket)
 
 
 def fama_macbeth(
