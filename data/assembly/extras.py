@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -78,6 +78,10 @@ class Extras:
     stored: Mapping[str, FieldEntry]
     adjusted: NDArray[np.bool_]
 
+    def __post_init__(self) -> None:
+        # The traits overwrite what the splits are found from, so no two threads may work out either.
+        self._shared: Lazy[Any] = Lazy({"splits": self._find_splits, "traits": self._carry_traits})
+
     def read(self, table: str, columns: Sequence[str] | None) -> Rows:
         """Some `columns` of a whole `table`, or all."""
         return concat(self.scan(table, columns))
@@ -90,8 +94,11 @@ class Extras:
         """The frames that are no fields: the shares that one share became on each day."""
         return Lazy({SPLIT_RATIO: lambda: self.axes.frame(self._splits.grid())})
 
-    @cached_property
+    @property
     def _splits(self) -> Splits:
+        return cast("Splits", self._shared["splits"])
+
+    def _find_splits(self) -> Splits:
         payouts = self.read("daily", ["date", "dividend", "split"])
         return find_splits(self.axes, self.prices, payouts, self._given_traits.get("float_shares"))
 
@@ -111,7 +118,7 @@ class Extras:
         elif name in VALUATIONS:
             grid = self._valuation(name)
         elif name in _STANDING:
-            grid = self._traits[name]
+            grid = self._shared["traits"][name]
         elif name in self.stored:
             grid = self._stored(name)
         else:
@@ -222,8 +229,7 @@ class Extras:
                 grids[name][rows["row"], rows["column"]] = rows[name]
         return grids
 
-    @cached_property
-    def _traits(self) -> dict[str, NDArray[Any]]:
+    def _carry_traits(self) -> dict[str, NDArray[Any]]:
         """The ST flag and the floating shares, which hold until they change."""
         # The splits are found from the given floats, before those are filled in place.
         splits = self._splits
