@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from sigfactor.portfolio.optimiser import optimise
 from sigfactor.portfolio.policy import Optimised
 from sigfactor.portfolio.problem import Problem
+from sigfactor.runtime.threads import side_by_side
 
 _NOTABLE = 1e-4
 """The least gain of weight that is worth a remark."""
@@ -55,7 +56,9 @@ def _what_keeps_out(problem: Problem, stock: int, weight: float) -> str:
         if barrier:
             return barrier
 
-    freed = pd.Series({subject: optimise(lifted)[stock] for subject, lifted in _lifted(problem, stock)}, dtype=float)
+    lifted = dict(_lifted(problem, stock))
+    optima = side_by_side(optimise, lifted.values())
+    freed = pd.Series([weights[stock] for weights in optima], list(lifted), dtype=float)
     largest = freed[freed > weight + _NOTABLE].nlargest(_NAMED)
     if len(largest):
         parts = [f"{more:.2%} without the limit on {subject}" for subject, more in largest.items()]
