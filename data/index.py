@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
+from numpy.typing import NDArray
 
+from sigfactor.data.daily_frames import row_of
 from sigfactor.runtime.errors import InputError
 
 Part = TypeVar("Part")
@@ -39,6 +41,11 @@ class Index:
         """The latest weights, kept up with prices and members. They sum to one over the listed stocks with bars."""
         return self._part(self.frames, "weights", "members")
 
+    def weights_on(self, day: pd.Timestamp) -> NDArray[Any]:
+        """The `weights` of one `day`, by symbol."""
+        self._require(self.frames, "weights", "members")
+        return row_of(self.frames, "weights", day)
+
     @property
     def by_value(self) -> pd.Series:
         """True on the days with no recent weights, when `weights` are the members' shares of floating value."""
@@ -69,8 +76,11 @@ class Index:
         return self._part(self.series, "level", "levels")
 
     def _part(self, parts: Mapping[str, Part], name: str, table: str) -> Part:
-        """One of its `parts`, or an error that says which `table` to ingest for it."""
+        self._require(parts, name, table)
+        return parts[name]
+
+    def _require(self, parts: Mapping[str, object], name: str, table: str) -> None:
+        """Refuse a `name` that its `parts` lack, and say which `table` to ingest for it."""
         if name not in parts:
             command = f"sigfactor ingest {table} FILE --index {self.name}"
             raise InputError(f"The index {self.name} has no {table}. Add them with `{command}`.")
-        return parts[name]

@@ -278,7 +278,7 @@ class RebuiltIndex(Closes):
 
     def weights_on(self, date: pd.Timestamp, is_scored: Mask) -> Floats:
         """The index's weights, scaled to sum to one."""
-        weights = self.index.weights.loc[date].to_numpy()
+        weights = self.index.weights_on(date)
         if not weights.any():
             raise InputError(f"The benchmark {self.name} has no stocks on {date:%Y-%m-%d}.")
         return np.asarray(weights / weights[weights != 0].sum())

@@ -46,7 +46,7 @@ def complete(
     manifest = cache.manifest
     axes = axes_of(prices, manifest, relistings)
     loader = Extras(axes, scan, prices, manifest.fields, adjusted_by_vendor(prices, manifest))
-    extras = cache.frames("field", loader.numbers(fields), axes)
+    extras: Lazy[pd.DataFrame] = cache.frames("field", loader.numbers(fields), axes)
     prices = prices.alike(securities=securities_of(axes, loader.read("securities", None)))
     indices = {}
     for name in indices_in(manifest.tables, *INDEX_KINDS):

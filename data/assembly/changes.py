@@ -38,6 +38,17 @@ def as_changes(grid: NDArray[Any], most_share: float = 1.0) -> dict[str, NDArray
     }
 
 
+def row_from_changes(changes: Mapping[str, NDArray[Any]], row: int) -> NDArray[Any]:
+    """One `row` of `from_changes`, without the memory and the time that the others take."""
+    stop = changes["starts"][row]
+    latest_changes = np.full(len(changes["first"]), -1)
+    np.maximum.at(latest_changes, changes["columns"][:stop], np.arange(stop))
+    has_changed = latest_changes >= 0
+    values = changes["first"].copy()
+    values[has_changed] = changes["values"][latest_changes[has_changed]]
+    return values
+
+
 def from_changes(changes: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
     """The grid of which `as_changes` gave these `changes`."""
     columns = changes["columns"].astype(np.intp)

@@ -18,11 +18,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sigfactor.data.assembly.axes import Axes
-from sigfactor.data.assembly.changes import as_changes, from_changes
+from sigfactor.data.assembly.changes import as_changes, from_changes, row_from_changes
 from sigfactor.data.assembly.trade_grids import TradeGrids
 from sigfactor.data.category import Category
+from sigfactor.data.daily_frames import DailyFrames
 from sigfactor.data.market.futures import are_contracts
 from sigfactor.data.panel import Panel
 from sigfactor.data.storage.manifest import Manifest, StoredPart, digest
@@ -103,17 +105,21 @@ class PanelCache:
         if not self.is_used:
             return work_out()
         key = key or self.key
-        prefix = f"panel-{digest(name, self.is_latest)}"
-        # What was saved for the store as it stood serves that version after an ingest too, until it is replaced.
-        other_prefix = f"panel-{digest(name, not self.is_latest)}"
-        saved = _read(self._path(prefix, key)) or _read(self._path(other_prefix, key))
+        saved = self._saved(name, key)
         if saved:
             return unpack(saved)
         part = work_out()
         packed = pack(part)
         if packed:
+            prefix = _prefix(name, self.is_latest)
             _replace(prefix, self._path(prefix, key), packed)
         return part
+
+    def _saved(self, name: str, key: str) -> ArrayFile | None:
+        """What was saved for the store as it stood serves that version after an ingest too, until it is replaced."""
+        own = self._path(_prefix(name, self.is_latest), key)
+        other = self._path(_prefix(name, not self.is_latest), key)
+        return _read(own) or _read(other)
 
     @cached_property
     def key(self) -> str:
@@ -144,9 +150,16 @@ class PanelCache:
         key = digest(checksums, self.manifest.symbols, self.cutoff, module_version(_ASSEMBLED_BY))
         return self.part(f"rows of {table}", read, ArrayFile, lambda saved: dict(saved.arrays), key)
 
-    def frames(self, kind: str, frames: Mapping[str, pd.DataFrame], axes: Axes) -> Lazy[pd.DataFrame]:
+    def frames(self, kind: str, frames: Mapping[str, pd.DataFrame], axes: Axes) -> DailyFrames:
         """Some `frames` of one `kind` on the panel's `axes`, each saved when it is loaded, if it seldom changes."""
-        return self._each(kind, frames, _pack_frame, lambda saved: axes.frame(from_changes(saved.arrays)))
+        whole = self._each(kind, frames, _pack_frame, lambda saved: axes.frame(from_changes(saved.arrays)))
+        return DailyFrames(whole, partial(self._saved_day, kind, axes))
+
+    def _saved_day(self, kind: str, axes: Axes, name: str, day: pd.Timestamp) -> NDArray[Any] | None:
+        """One `day`'s row of the frame of this `kind` and `name` that `frames` gives, or None if that is not saved."""
+        saved = self._saved(f"{kind} {name}", self.key) if self.is_used else None
+        rows = np.flatnonzero(axes.days == day_number(day))
+        return row_from_changes(saved.arrays, rows[0]) if saved and len(rows) else None
 
     def on_dates(
         self, name: str, dates: pd.Index, symbols: pd.Index, work_out: Callable[[], pd.DataFrame]
@@ -255,6 +268,10 @@ def module_version(module: str) -> str:
     """A digest of the source of our `module` with all that it imports, and of the calendars' version."""
     assert source_file(module), module
     return digest(sources_digest(dependencies([module])), version("exchange-calendars"))
+
+
+def _prefix(name: str, is_latest: bool) -> str:
+    return f"panel-{digest(name, is_latest)}"
 
 
 def _read(path: Path) -> ArrayFile | None:

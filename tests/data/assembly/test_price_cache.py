@@ -10,6 +10,7 @@ from sigfactor.data import InputError, Store, accept, check, ingest, remove, tra
 from sigfactor.data.assembly import price_cache
 from sigfactor.data.assembly.stored_prices import StoredPrices
 from sigfactor.data.writers import recent
+from sigfactor.runtime.lazy import loaded
 
 STOCKS = {"cn": [f"60000{number}.SH" for number in range(8)], "us": ["AA", "BB", "CC", "DD", "EE", "FF", "GG", "HH"]}
 PRICES = ["open", "high", "low", "close"]
@@ -155,6 +156,23 @@ def test_a_new_day_reads_its_month_alone_and_replaces_the_old_files(tmp_path, mo
         contents(Store(tmp_path))
     assert first_months == [f"{desk.days[desk.stored_days - 1]:%Y-%m}"]
     assert len(list((tmp_path / "cache").iterdir())) == files
+
+
+def test_one_days_weights_are_those_of_the_whole_frame_which_stays_unloaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(price_cache, "_MOST_CHANGES", 1.0)
+    desk = Desk(tmp_path, "cn", 0)
+    whole = Store(tmp_path).panel.index("mine").weights
+    index = Store(tmp_path).panel.index("mine")
+    by_day = [index.weights_on(day) for day in whole.index]
+    np.testing.assert_array_equal(by_day, whole)
+    assert whole.nunique().max() > 10
+    assert loaded(index.frames) == []
+
+    desk.add_days(5)
+    longer = Store(tmp_path).panel
+    np.testing.assert_array_equal(
+        longer.index("mine").weights_on(longer.dates[-1]), longer.index("mine").weights.iloc[-1]
+    )
 
 
 def test_a_store_opens_where_no_cache_can_be_written(tmp_path, monkeypatch):
