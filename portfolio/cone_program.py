@@ -50,7 +50,7 @@ def solve(problem: Problem, chosen: Mask, elastic: str | None = None) -> Solutio
     problem
         The rebalance.
     chosen
-        True for the stocks that may be traded. The others stay as they are, and none of them may be short.
+        True for the stocks that the solver works with. The others are at `Problem.nearest`, and none may be short.
     elastic
         The name of a limit that may be breached. The optimum is then what breaches it least, whatever that earns.
     """
@@ -123,6 +123,7 @@ class _Program:
         hasty = _settings()
         hasty.iterative_refinement_enable = any(constraint.relation == "norm" for _, constraint in self._of_limits)
         hasty.iterative_refinement_reltol = hasty.iterative_refinement_abstol = _HASTY_RESIDUAL
+        hasty.equilibrate_max_iter = 1  # The program is well scaled already.
         result = clarabel.DefaultSolver(*program, hasty).solve()
         settings = _settings()
         if str(result.status) not in _CERTAIN:

@@ -1,16 +1,18 @@
 """The best weights under convex limits, and how those are relaxed when they cannot all be met.
 
-Most stocks stay as they are, held or not. So the search starts with the likely ones, and adds those that the dual
-prices show to be worth trading until there is none, which gives the solution of the whole problem.
+Most stocks, held or not, are traded only as far as their own limits force. So the search starts with those that are
+likely to go further, and adds any that the dual prices show to be worth trading until there is none. That gives the
+solution of the whole problem.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from sigfactor.portfolio.cone_program import Solution, solve
 from sigfactor.portfolio.likely_trades import likely_gains
-from sigfactor.portfolio.problem import TOLERANCE, Floats, Mask, Problem
+from sigfactor.portfolio.problem import DUST, TOLERANCE, Floats, Mask, Problem
 from sigfactor.portfolio.ranges import own_ranges
 from sigfactor.runtime.errors import InputError
 
@@ -32,8 +34,12 @@ def convex_optimum(problem: Problem) -> Floats:
 def optimum_within_limits(problem: Problem) -> Floats | None:
     """The best weights of a `problem`, or None if its limits cannot all be met."""
     low, high = own_ranges(problem)
-    can_trade = np.array([high > problem.held, low < problem.held])  # Two rows are for buying and for selling.
-    is_needed = (problem.held < 0) | (problem.held < low) | (problem.held > high)
+    if (low > high + DUST).any():
+        return None
+    low = np.minimum(low, high)
+    problem = replace(problem, lowest=low, highest=high)
+    can_trade = np.array([high > problem.nearest, low < problem.nearest])  # Two rows are for buying and for selling.
+    is_needed = (problem.held < 0) | (problem.nearest < 0)
     for chosen in _starts(problem, is_needed, can_trade):
         solution = solve(problem, chosen)
         while solution is not None:
@@ -49,7 +55,7 @@ def _starts(problem: Problem, is_needed: Mask, can_trade: Mask) -> Iterator[Mask
     """Ever more stocks to start a search with, since the limits may need one that was left out. The last are all."""
     if problem.held.any():
         yield is_needed | _promising(problem, np.where(can_trade & ~is_needed, likely_gains(problem), -np.inf))
-    many = is_needed | (problem.held != 0) | (problem.benchmark != 0)
+    many = is_needed | (problem.nearest != 0) | (problem.benchmark != 0)
     many |= _best(np.where(can_trade & ~many, [problem.expected, -problem.expected], -np.inf), _MANY_CANDIDATES)
     yield many
     if (can_trade & ~many).any():
@@ -73,7 +79,7 @@ def _best(merits: Floats, count: int) -> Mask:
 def _gains(problem: Problem, solution: Solution) -> Floats:
     """What a first unit of each stock that was left out would gain, bought and, in a second row, sold."""
     # A trade toward the benchmark's weight also lowers the specific risk.
-    relief = problem.risk_aversion * problem.specific * (problem.benchmark - problem.held)
+    relief = problem.risk_aversion * problem.specific * (problem.benchmark - problem.nearest)
     return np.asarray(np.array([relief, -relief]) - solution.prices)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from sigfactor.portfolio.limits.bands import Band
 from sigfactor.portfolio.problem import Floats, Problem
-from sigfactor.portfolio.ranges import own_ranges
 
-_STEPS = 8
+_STEPS = 6
 _FIRST_BLUR = 0.5
 """The gain over which a trade switches on at first, in standard deviations of the stocks' returns."""
 _SHARPENING = 0.5
@@ -31,11 +30,10 @@ def likely_gains(problem: Problem) -> Floats:
     Parameters
     ----------
     problem
-        A rebalance of an account that holds something.
+        A rebalance of an account that holds something. Its `lowest` and `highest` include each stock's own band.
     """
-    low, high = own_ranges(problem)
-    start = problem.held.clip(low, high)
-    room = np.array([high - start, start - low]).clip(0, 1)
+    start = problem.nearest
+    room = np.array([problem.highest - start, start - problem.lowest]).clip(0, 1)
     curvature = problem.risk_aversion * problem.specific
     returns = problem.expected + curvature * (problem.benchmark - start)
     costs = np.array([np.broadcast_to(cost, start.shape) for cost in (problem.buy, problem.sell)])
@@ -94,19 +92,21 @@ class _Prices:
     def _balancing(self, unpriced: Floats, responses: Floats) -> Floats:
         """The prices that are right if the rows' values are ``unpriced - responses @ prices``."""
         is_exact = self._low == self._high
+        systems = np.eye(len(unpriced)) + self._penalty @ responses
         sides = np.sign(self._prices)  # 1 for a row at its upper bound, -1 at its lower one, and 0 between them
         for _ in range(_ATTEMPTS):
             binds = np.flatnonzero(is_exact | (sides != 0))
-            excess = unpriced - np.where(sides > 0, self._high, self._low)
-            penalty = self._penalty[binds][:, binds]
-            system = np.eye(len(binds)) + penalty @ responses[binds][:, binds]
+            excess = np.zeros(len(sides))
+            excess[binds] = (unpriced - np.where(sides > 0, self._high, self._low))[binds]
+            system = systems.take(binds, axis=0).take(binds, axis=1)
             prices = np.zeros(len(sides))
-            prices[binds] = np.linalg.solve(system, penalty @ excess[binds])
+            prices[binds] = np.linalg.solve(system, (self._penalty @ excess)[binds])
 
             values = unpriced - responses @ prices
             breached = np.sign(values - values.clip(self._low, self._high))
-            new_sides = np.where(sides == 0, breached, sides * (prices * sides > 0))
+            is_pressed = prices * sides > 0
+            new_sides = np.where(sides == 0, breached, sides * is_pressed)
             if (is_exact | (new_sides == sides)).all():
                 break
             sides = new_sides
-        return prices
+        return np.where(is_exact | is_pressed, prices, 0.0)

@@ -1,7 +1,8 @@
 """One rebalance as plain arrays, in fractions of equity, with the limits that it is under."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -117,11 +118,19 @@ class Problem:
     def numbers(self) -> dict[str, Any]:
         """All that the solution depends on, beside the code, as a cache's key takes it."""
         limits = [[type(limit).__name__, limit.name, vars(limit) | {"items": None}] for limit in self.soft_limits]
-        return vars(self) | {"soft_limits": limits, "hard_limits": None}
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "soft_limits": limits,
+            "hard_limits": None,
+        }
+
+    @cached_property
+    def nearest(self) -> Floats:
+        """The weights after only the trades that `lowest` and `highest` force."""
+        return self.held.clip(self.lowest, self.highest)
 
     def left_out(self, chosen: Mask) -> Floats:
-        """The weights of the stocks that are not `chosen` for the solver, and so stay as they are. The others are 0."""
-        return np.where(chosen, 0.0, self.held)
+        """The `nearest` weights of the stocks that are not `chosen` for the solver, and 0 for the others."""
+        return np.where(chosen, 0.0, self.nearest)
 
     def risk(self, weights: Floats) -> float:
         """The forecast tracking error of any `weights`."""

@@ -151,7 +151,7 @@ class SoftLimit(Limit):
         problem
             The rebalance.
         chosen
-            True for the stocks that the solver works with. The others stay as they are, and none of them is short.
+            True for the stocks that the solver works with. The others are at `Problem.nearest`, and none is short.
         is_elastic
             Whether the solver seeks the least by which this limit must be relaxed. No constraint is then ``equal``.
         """

@@ -61,7 +61,8 @@ class Turnover(Cap):
         """One row, by which the sizes of the trades sum to at most twice the cap."""
         every_stock = np.ones((1, len(chosen)))
         matrices = {"trade": every_stock[:, chosen]}
-        bound = np.array([2 * self.most])
+        forced = np.abs(problem.nearest - problem.held) @ ~chosen
+        bound = np.array([2 * self.most - forced])
         yield Constraint("trade", "at_most", bound, matrices, per_purchase=every_stock, per_sale=every_stock)
 
     def after_turnover(self, used: float) -> Self:
@@ -108,7 +109,7 @@ class TrackingError(Cap):
             "weight": diagonal(specific, first_row=1 + factors),
             "exposure": np.vstack([np.zeros(factors), root]),
         }
-        active = np.where(chosen, 0.0, problem.held - problem.benchmark)
+        active = np.where(chosen, 0.0, problem.nearest - problem.benchmark)
         left_out = np.sqrt(problem.specific @ active**2)
         bound = np.concatenate([[self.most], np.zeros(factors), specific * problem.benchmark[chosen], [left_out]])
         # A first unit of an underweight stock that is left out shortens the last entry.

@@ -8,7 +8,7 @@ from scipy.optimize import linprog, minimize
 from sigfactor.portfolio import convex
 from sigfactor.portfolio.cone_program import solve
 from sigfactor.portfolio.limits.bands import IndustryBand, Invested, Members, StyleBand
-from sigfactor.portfolio.limits.stocks import Stock
+from sigfactor.portfolio.limits.stocks import NoBet, Stock
 from sigfactor.portfolio.limits.totals import Cap, ShortSide, TrackingError, Turnover
 from sigfactor.portfolio.mandate import LIMITS
 from sigfactor.portfolio.optimiser import optimise
@@ -155,6 +155,9 @@ def test_the_optimum_does_not_depend_on_the_guess_at_what_is_traded(neutral, imp
     problem = problem.with_each_limit(
         lambda limit: replace(limit, factors=np.array([3, 4])) if limit.name == "styles" else limit
     )
+    pinned = np.where(np.arange(200) % 10 == 0, problem.benchmark, np.nan)
+    problem = problem.under(NoBet(range(200), np.nan_to_num(pinned, nan=-1.0), np.nan_to_num(pinned, nan=1.0)))
+    problem = replace(problem, order=("no_bet", *problem.order))
     whole = solve(problem, np.ones(200, bool)).weights
     guessed = optimise(problem)
     monkeypatch.setattr(convex, "likely_gains", lambda _: np.random.default_rng(0).normal(-1, 1, (2, 200)))
