@@ -3,7 +3,7 @@
     python benchmarks/weekly_cost.py STORE [--until DAY] [--save FILE] [--against FILE]
 
 The mandates are those of studies/cn_enhanced.toml, and the score is a cheap formula. The store is left as it is. The
-script also runs on the release, where the whole A-share panel took 128 s and 118 s. The target is a third of that.
+script also runs on the release, where the whole A-share panel took 67 s and 142 s. The target is a third of their sum.
 --save keeps the forecasts and the weights, and --against compares them with those that another version kept.
 """
 

@@ -66,10 +66,11 @@ def cached_risk_model(plan: Plan, runner: Runner) -> RiskModel:
         key = digest(code, daily.loc[calendar[first] : days[-1]], first, days.intersection(dates))
         key_of[month] = key
         days_of[key] = days
+    keys_by_month = pd.Series(key_of, dtype=object)
 
     def months_before(date: pd.Timestamp) -> list[str]:
         start = calendar[plan.first_day(FACTOR_DAYS, pd.DatetimeIndex([date]))].to_period("M")
-        return [key for month, key in key_of.items() if start <= month <= date.to_period("M")]
+        return list(keys_by_month.loc[start : date.to_period("M")])
 
     def returns_task(keys: list[str]) -> Task:
         days = calendar[calendar.slice_indexer(days_of[keys[0]][0], days_of[keys[-1]][-1])]
