@@ -1,5 +1,6 @@
 """The commands that run a study, and those that look back on its runs."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ if TYPE_CHECKING:
     from sigfactor.pipeline.results.result import Rebuild
 
 app = typer.Typer()
+_MOST_LINES_ON_A_TERMINAL = 3
 
 _ALARM_STATUS = 3
 """The exit status for an alarm. Status 1 is a crash or a failed audit, and 2 is bad input or a refusal."""
@@ -246,5 +248,9 @@ def _print_result(result: "Rebuild") -> None:
     out = Path(result.run["out"])
     typer.echo(f"\n{briefing['text']}\n\nLatest baskets, of {result.run['latest_basket']}: {out / 'baskets.csv'}")
     typer.echo(f"Report: {out / 'report.html'}")
-    for line in briefing["log"]:
+    relaxations = briefing["log"]
+    if sys.stderr.isatty() and len(relaxations) > _MOST_LINES_ON_A_TERMINAL:
+        # Years of them would push the findings off the screen. The briefing has those of the latest targets.
+        relaxations = [f"Limits were relaxed at {len(relaxations):,} rebalances: {out / 'relaxations.csv'}"]
+    for line in relaxations:
         typer.echo(line, err=True)
