@@ -65,8 +65,8 @@ def _starts(problem: Problem, is_needed: Mask, can_trade: Mask) -> Iterator[Mask
 def _promising(problem: Problem, gains: Floats) -> Mask:
     """The stocks that gain in either row. The prices will move a little, so the next best often spare another round."""
     best = gains.max(axis=0)
-    most = max(_MANY_CANDIDATES, np.count_nonzero(problem.held))  # Poor prices may favour half of the market.
-    return _best(best[None], min(np.count_nonzero(best > 0), most) + _FEW_CANDIDATES)
+    most = max(_MANY_CANDIDATES, int(np.count_nonzero(problem.held)))  # Poor prices may favour half of the market.
+    return _best(best[None], min(int(np.count_nonzero(best > 0)), most) + _FEW_CANDIDATES)
 
 
 def _best(merits: Floats, count: int) -> Mask:

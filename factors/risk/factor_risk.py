@@ -94,5 +94,5 @@ def _roots_of_estimates(factors: int, days: float) -> Matrix:
     """
     from scipy.stats import wishart
 
-    estimates = wishart.rvs(days, np.eye(factors), _SIMULATIONS, np.random.default_rng(0)) / days
+    estimates = np.asarray(wishart.rvs(days, np.eye(factors), _SIMULATIONS, np.random.default_rng(0))) / days
     return np.asarray(np.linalg.cholesky(estimates[:, ::-1, ::-1]))
