@@ -116,7 +116,8 @@ class ScoreRecord:
     def persistence(self, date: pd.Timestamp) -> float:
         """The correlation of the latest normal scores at the close of `date` with those before, or 0 without two."""
         latest = int(self._score.index.searchsorted(date, side="right"))
-        pair = self._score.iloc[max(latest - 2, 0) : latest].dropna(axis=1).to_numpy(dtype=float)
+        pair = self._score.iloc[max(latest - 2, 0) : latest].to_numpy(dtype=float)
+        pair = pair[:, ~np.isnan(pair).any(axis=0)]
         if len(pair) < 2 or pair.shape[1] < MIN_STOCKS:
             return 0.0
         before, after = gaussian_ranks(pair)
@@ -133,7 +134,8 @@ class ScoreRecord:
     def _estimate(self, date: pd.Timestamp) -> ScoreEstimate:
         today = int(self._ledger.panel.dates.searchsorted(date))
         rows = np.flatnonzero((self._days < today) & (self._days >= today - FACTOR_DAYS))
-        days = np.concatenate([np.empty(0, PAPER_DAY), *(self._period(row) for row in rows.tolist())])
+        periods = [self._period(row) for row in rows.tolist()]
+        days = np.concatenate([np.empty(0, PAPER_DAY), *periods], dtype=PAPER_DAY)
         period_days = self._ledger.backtest.period.usual_days
         return estimate_from(days[days["day"] <= today], today, period_days, self._first_unmined)
 
@@ -153,7 +155,7 @@ class ScoreRecord:
         bet = self._bet_of(row)
         if bet is None or last <= first:
             return np.empty(0, PAPER_DAY)
-        is_open = self._could_trade(panel.dates[first])[bet.columns]
+        is_open = self._ledger.can_trade(panel.dates[first])[bet.columns]
         if not is_open.any():
             return np.empty(0, PAPER_DAY)
 
@@ -169,10 +171,6 @@ class ScoreRecord:
         days["foreseen"] = bet.foreseen
         days["exposure"] = bet.exposure
         return days
-
-    def _could_trade(self, date: pd.Timestamp) -> Mask:
-        status = self._ledger.status(date)
-        return (status["can_buy"] & status["can_sell"]).to_numpy()
 
     def _latest_bet(self, date: pd.Timestamp) -> _Bet | None:
         """On a date with no score, a portfolio still has the bets of the one before."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sigfactor.backtest.ledger.accounting import (
     CAN_BUY,
@@ -22,7 +23,7 @@ from sigfactor.backtest.ledger.accounting import (
 from sigfactor.backtest.ledger.bookkeeper import Bookkeeper
 from sigfactor.backtest.ledger.carrying import Carrier
 from sigfactor.backtest.ledger.policy import Policy, Rebalance, Target
-from sigfactor.backtest.ledger.quotes import SECURITY_KINDS, Quotes, can_short
+from sigfactor.backtest.ledger.quotes import SECURITY_KINDS, Flags, Quotes, can_short
 from sigfactor.backtest.settings import Backtest
 from sigfactor.data.market.currencies import require_one_currency
 from sigfactor.data.market.registry import MARKETS
@@ -214,10 +215,18 @@ class Ledger:
             raise InputError(
                 f"The policy's target on {date:%Y-%m-%d} is not a Series of finite weights with each symbol once."
             )
-        kept = pd.Index(list(keep))
-        self._require_known(weights.index.append(kept))
-        symbols = self.panel.symbols
-        return np.nan_to_num(weights.astype(float).reindex(symbols).to_numpy()), symbols.isin(kept)
+        wanted = np.zeros(len(self.panel.symbols))
+        wanted[self._columns(weights.index)] = np.nan_to_num(weights.astype(float).to_numpy())
+        is_kept = np.zeros(len(wanted), bool)
+        is_kept[self._columns(pd.Index(list(keep)))] = True
+        return wanted, is_kept
+
+    def _columns(self, symbols: pd.Index) -> NDArray[np.intp]:
+        """The places of some `symbols` among the panel's, which must have them all."""
+        columns = self.panel.symbols.get_indexer(symbols)
+        if (columns < 0).any():
+            self._require_known(symbols)
+        return columns
 
     def _days(self, dates: pd.Index) -> Integers:
         days = self.panel.dates.get_indexer(dates)
@@ -269,9 +278,18 @@ class Ledger:
 
     def status(self, date: pd.Timestamp) -> pd.DataFrame:
         """By symbol, under the market's rules at the close of `date`: ``can_buy``, ``can_sell`` and ``delisted``."""
-        flags = self._quotes.status("close", True, self.delist_after)[self._days(pd.Index([date]))[0]]
+        flags = self._flags(date)
         columns = {"can_buy": CAN_BUY, "can_sell": CAN_SELL, "delisted": PAID_OUT}
         return pd.DataFrame({name: flags & flag > 0 for name, flag in columns.items()}, self.panel.symbols)
+
+    def can_trade(self, date: pd.Timestamp) -> Mask:
+        """For each symbol, whether its `status` on `date` lets it be both bought and sold."""
+        both = CAN_BUY | CAN_SELL
+        return np.asarray(self._flags(date) & both == both)
+
+    def _flags(self, date: pd.Timestamp) -> Flags:
+        day = self._days(pd.Index([date]))[0]
+        return np.asarray(self._quotes.status("close", True, self.delist_after)[day])
 
     def under(self, backtest: Backtest) -> "Ledger":
         """A ledger for the same market under another `backtest`, which reuses the prices that this one has prepared."""

@@ -307,15 +307,19 @@ class RebuiltIndex(Closes):
 
     def exists_on(self, dates: pd.Index) -> Mask:
         """Whether it has weights on each of some `dates`, and is more than a fragment."""
-        has_weights = np.asarray(self.index.weights.loc[dates].any(axis=1))
+        has_weights = self._stocks_by_day.loc[dates].to_numpy() > 0
         if self.whole_from is None:
             return has_weights
         return np.asarray(has_weights & (dates >= self.whole_from))
 
     @cached_property
+    def _stocks_by_day(self) -> pd.Series:
+        return (self.index.weights > 0).sum(axis=1)
+
+    @cached_property
     def whole_from(self) -> pd.Timestamp | None:
         """The day on which the index jumped to its full size, if it began as a fragment, as vendors' lists may."""
-        counts = (self.index.weights > 0).sum(axis=1)
+        counts = self._stocks_by_day
         most_before = counts.cummax().shift(fill_value=0)
         has_jumped = (most_before > 0) & (counts >= _JUMP * most_before) & (counts >= _FEWEST_AFTER_A_JUMP)
         return pd.Timestamp(counts.index[has_jumped][-1]) if has_jumped.any() else None

@@ -80,7 +80,8 @@ class Runner:
 
         def watch() -> None:
             while True:
-                self.peak_memory_mb[name] = max(self.peak_memory_mb.get(name, 0), _memory_mb())
+                memory_mb = _memory_mb(with_workers=self.executor is not None)
+                self.peak_memory_mb[name] = max(self.peak_memory_mb.get(name, 0), memory_mb)
                 if finished.wait(0.25):
                     return
 
@@ -228,9 +229,11 @@ def _on_one_thread(task: Task) -> None:
         task()
 
 
-def _memory_mb() -> int:
+def _memory_mb(*, with_workers: bool) -> int:
+    """Finding the workers means reading the list of all the machine's processes."""
+    workers = psutil.Process().children(recursive=True) if with_workers else []
     total = 0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+    for process in (psutil.Process(), *workers):
         with suppress(psutil.Error):
             total += process.memory_info().rss
     return total >> 20
