@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from sigfactor.data.assembly.trades import traded
+from sigfactor.data.assembly.trades import PAYOUT_COLUMNS, traded
 from sigfactor.data.edits.trimming import StandingValues, last_traits, last_weights, still_in_use
 from sigfactor.data.edits.versions import open_manifest
 from sigfactor.data.market.spellings import as_known
@@ -21,7 +22,7 @@ from sigfactor.data.storage.catalogue import (
 )
 from sigfactor.data.storage.draft import Draft, drafting
 from sigfactor.data.storage.manifest import Change, Manifest
-from sigfactor.data.storage.parts import COLUMNS, TRAITS, Rows, day_number, day_numbers, take, values_of
+from sigfactor.data.storage.parts import COLUMNS, TRAITS, Rows, day_number, day_numbers, take, to_dates, values_of
 from sigfactor.data.store import DateLike, Folder, Store, to_date
 from sigfactor.data.writers.days import settle_days
 from sigfactor.data.writers.lost_bars import forget_closes_after
@@ -115,6 +116,8 @@ def remove(
         selection = _Selection(codes, first, last, column, keeps_standing, is_trim)
 
         standing = StandingValues(Store(path), last, codes) if is_trim and last is not None else None
+        if "adjustments" in tables and "daily" not in tables:
+            _mark_unadjusted(draft, selection, Store(path))
         removed = {name: _remove_from(draft, name, selection) for name in tables}
         if standing and removed["daily"]:
             standing.write(draft)
@@ -126,6 +129,23 @@ def remove(
         if not (field or index or table or start or end):
             _forget_symbols(manifest, codes)
     return manifest.changes[-1]
+
+
+def _mark_unadjusted(draft: Draft, selection: _Selection, store: Store) -> None:
+    """Record the bars that lose their factors, where a `store` would otherwise take it that each bar brought its own.
+
+    Removing a single day's factors corrects them, and bars that show payouts themselves lose nothing.
+    """
+    manifest = draft.manifest
+    is_one_day = selection.first is not None and selection.first == selection.last
+    if is_one_day or not manifest.bars_bring_factors or not store.columns("daily").isdisjoint(PAYOUT_COLUMNS):
+        return
+    rows = draft.read("adjustments")
+    rows = take(rows, selection.matches(rows))
+    first_days = pd.Series(to_dates(day_numbers(rows))).groupby(rows["code"]).min()
+    last_day = store.last_day if selection.last is None else to_dates(np.array([selection.last]))[0]
+    for code, first_day in zip(first_days.index.tolist(), first_days, strict=True):
+        manifest.mark_unadjusted(manifest.symbols[code], first_day.date(), last_day.date())
 
 
 def _has_days_after(draft: Draft, last: int | None) -> bool:

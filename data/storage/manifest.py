@@ -231,6 +231,11 @@ class Manifest(BaseModel):
         """Whether adjustment data come with the bars. They then cover every bar but those in `unadjusted`."""
         return OWN_FACTORS in self.remembered
 
+    def mark_unadjusted(self, symbol: str, first: date, last: date) -> None:
+        """Widen a `symbol`'s span in `unadjusted`, so that it has the days from `first` to `last`."""
+        ends = (first, last, *self.unadjusted.get(symbol, ()))
+        self.unadjusted[symbol] = (min(ends), max(ends))
+
     @property
     def parts(self) -> list[StoredPart]:
         """The parts of every table."""

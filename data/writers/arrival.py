@@ -212,8 +212,7 @@ def _mark_unadjusted(draft: Draft, feeds: list[Feed], arrivals: Rows, stored: Ro
     if is_informed.any():
         manifest.remembered[OWN_FACTORS] = {}
     for symbol, span in lapsed.items():
-        ends = (*span, *manifest.unadjusted.get(symbol, ()))
-        manifest.unadjusted[symbol] = (min(ends), max(ends))
+        manifest.mark_unadjusted(symbol, *span)
     note = (
         f"Unlike earlier bars, the new ones of {some(list(lapsed))} have no adjustment data, so a split-like gap in "
         "them is a suspect step. Ingest their factors, or ingest them again with --prices adjusted if they are so."
