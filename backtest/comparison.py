@@ -30,7 +30,7 @@ _TITLE = "Strategy comparison"
 
 def compare(
     scores: Mapping[str, pd.DataFrame],
-    panel: StoreOrPanel,
+    panel: StoreOrPanel | Ledger,
     backtest: Backtest | None = None,
     *,
     horizon: int = HORIZONS["monthly"],
@@ -52,7 +52,8 @@ def compare(
         By strategy: rebalance dates by symbols, NaN outside the universe. Baskets are formed on each of those dates,
         unless `backtest` sets ``rebalance``: then on each period's end, from the last score of the period.
     panel, backtest
-        The market, and how baskets are formed and traded.
+        The market, and how baskets are formed and traded. Given a `Ledger`, it reuses that one's prepared prices, and
+        by default its settings.
     horizon
         Trading days that the RankIC's return spans, from the day of the trade.
     baseline
@@ -80,7 +81,10 @@ def compare(
     InputError
         A price step that nothing explains would move a headline figure.
     """
-    ledger = Ledger(panel, backtest, checkpoints)
+    if isinstance(panel, Ledger):
+        ledger = panel.under(backtest or panel.backtest)
+    else:
+        ledger = Ledger(panel, backtest, checkpoints)
     panel = ledger.panel
     warmup = warmup or {}
     seeds = seeds or {}

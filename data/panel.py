@@ -1,6 +1,6 @@
 """A market's daily history in memory."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar, cast
@@ -30,9 +30,13 @@ Cut = Callable[[pd.DataFrame], pd.DataFrame]
 
 @dataclass
 class _Memo:
-    """What has been worked out from a panel's closes. Panels that have the same closes share the `results`."""
+    """What has been worked out from a panel's closes. Panels that have the same closes share the `results`.
+
+    The `sources` are shallow copies of the closes and their factors, which pandas keeps as they were through any edit.
+    """
 
     results: dict[str, Any] = field(default_factory=dict)
+    sources: list[pd.DataFrame] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,25 +169,26 @@ class Panel:
         work_out
             Called if nothing is kept under that name yet.
         """
-        results = self._from_closes.results
-        if name not in results:
-            results[name] = work_out()
-        return cast("Part", results[name])
+        memo = self._from_closes
+        if not memo.sources:
+            memo.sources[:] = [self.close.copy(deep=False), self.adj_factor.copy(deep=False)]
+        if name not in memo.results:
+            memo.results[name] = work_out()
+        return cast("Part", memo.results[name])
 
-    @cached_property
-    def _own_results(self) -> dict[Hashable, Any]:
-        return {}
-
-    def once(self, key: Hashable, work_out: Callable[[], Part]) -> Part:
-        """As `from_closes`, for something that follows from any of the data, and so is kept for this panel alone."""
-        if key not in self._own_results:
-            self._own_results[key] = work_out()
-        return cast("Part", self._own_results[key])
+    def forget_if_edited(self) -> None:
+        """Forget what was worked out from the closes and their factors, if either has since been changed in place."""
+        memo = self._from_closes
+        if not all(map(_is_unchanged, (self.close, self.adj_factor), memo.sources)):
+            memo.results.clear()
+            memo.sources.clear()
+            vars(self).pop("size", None)
 
     def alike(self, **changes: Any) -> Self:
         """The panel with these `changes` to its attributes, but the same `close` and `adj_factor`."""
         panel = replace(self, close=self.close, adj_factor=self.adj_factor, **changes)
         panel._from_closes.results = self._from_closes.results
+        panel._from_closes.sources = self._from_closes.sources
         return panel
 
     @property
@@ -383,6 +388,13 @@ class Panel:
             suspects=self.suspects[self.suspects["date"].between(first, last, "right")],
             without_dividends=self.without_dividends.intersection(close.columns),
         )
+
+
+def _is_unchanged(frame: pd.DataFrame, shallow_copy: pd.DataFrame) -> bool:
+    values = frame.to_numpy()
+    copied_values = shallow_copy.to_numpy()
+    is_same_memory = values.__array_interface__ == copied_values.__array_interface__
+    return is_same_memory or frame.equals(shallow_copy)
 
 
 def _first_rows(flags: NDArray[np.bool_]) -> NDArray[np.intp]:

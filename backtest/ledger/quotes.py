@@ -1,7 +1,7 @@
-"""A panel laid out for the ledger's loop. The large arrays are made once, for all the ledgers of a panel."""
+"""A panel laid out for the ledger's loop. Ledgers with different settings share one, so each array is made once."""
 
 from contextlib import AbstractContextManager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -29,40 +29,38 @@ SECURITY_KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Quotes:
-    """Arrays of days by stocks, in which a day's row uses nothing from a later day. Callers must not change them."""
+    """Arrays of days by stocks, in which a day's row uses nothing from a later day."""
 
     def __init__(self, panel: Panel) -> None:
         self._panel = panel
+        self._fills: dict[TradeAt, Floats] = {"close": latest_close(panel)}
+        self._flags: dict[tuple[TradeAt, bool, int | None], Flags] = {}
 
     def fill(self, at: TradeAt) -> Floats:
         """The adjusted price `at` which trades are filled or, without one, the latest earlier close."""
-        if at == "close":
-            return latest_close(self._panel)
-        return self._panel.once(("fill", at), partial(self._new_fill, at))
-
-    def _new_fill(self, at: TradeAt) -> Floats:
-        panel = self._panel
-        price = np.array(trade_prices(panel, at) * panel.adj_factor, np.float64, order="C")
-        if panel.frames[at].isna().all(axis=None):
-            lacking = "opening prices" if at == "open" else "VWAP"
-            raise InputError(f"The store has no {lacking} up to {panel.dates[-1]:%Y-%m-%d}. Trade at the close.")
-        np.copyto(price[1:], latest_close(panel)[:-1], where=np.isnan(price[1:]))
-        return price
+        if at not in self._fills:
+            panel = self._panel
+            price = np.array(trade_prices(panel, at) * panel.adj_factor, np.float64, order="C")
+            if panel.frames[at].isna().all(axis=None):
+                lacking = "opening prices" if at == "open" else "VWAP"
+                raise InputError(f"The store has no {lacking} up to {panel.dates[-1]:%Y-%m-%d}. Trade at the close.")
+            np.copyto(price[1:], self._fills["close"][:-1], where=np.isnan(price[1:]))
+            self._fills[at] = price
+        return self._fills[at]
 
     def status(self, at: TradeAt, frictions: bool, delist_after: int | None = None) -> Flags:
         """The flags `CAN_BUY` and `CAN_SELL` `at` a price and, given `frictions` and `delist_after`, `PAID_OUT`."""
-        rules = at, frictions, delist_after if frictions else None
-        return self._panel.once(("status", *rules), partial(self._new_status, *rules))
-
-    def _new_status(self, at: TradeAt, frictions: bool, delist_after: int | None) -> Flags:
-        if not frictions:
-            flags = np.isfinite(self.fill(at)) * np.uint8(CAN_BUY | CAN_SELL)
-        elif delist_after:
-            flags = self.status(at, frictions) | is_delisted(self._panel, delist_after) * np.uint8(PAID_OUT)
-        else:
-            can_buy, can_sell = (mask.to_numpy(np.uint8) for mask in tradable(self._panel, at))
-            flags = can_buy * np.uint8(CAN_BUY) | can_sell * np.uint8(CAN_SELL)
-        return np.ascontiguousarray(flags)
+        key = at, frictions, delist_after if frictions else None
+        if key not in self._flags:
+            if not frictions:
+                flags = np.isfinite(self.fill(at)) * np.uint8(CAN_BUY | CAN_SELL)
+            elif delist_after:
+                flags = self.status(at, frictions) | is_delisted(self._panel, delist_after) * np.uint8(PAID_OUT)
+            else:
+                can_buy, can_sell = (mask.to_numpy(np.uint8) for mask in tradable(self._panel, at))
+                flags = can_buy * np.uint8(CAN_BUY) | can_sell * np.uint8(CAN_SELL)
+            self._flags[key] = np.ascontiguousarray(flags)
+        return self._flags[key]
 
     @cached_property
     def factor(self) -> Floats:
@@ -100,24 +98,22 @@ class Quotes:
         panel = self._panel
         if not has_volume(panel):
             raise InputError("The impact cost needs volume, and the store has none. Leave `capital` unset.")
-        return panel.once("illiquidity", partial(illiquidity, panel))
+        return illiquidity(panel)
 
+    def preparing(self) -> AbstractContextManager[None]:
+        """Work out beside a block what most backtests need: the limits at the close, and the price impact."""
+        panel = self._panel
+        # Neither a field's loader nor an index's first search may run on two threads at once.
+        panel.extras.get("is_st")
+        for labels in (panel.close.index, panel.symbols, panel.securities.index):
+            searched_once(labels)
 
-def preparing_quotes(panel: Panel) -> AbstractContextManager[None]:
-    """Work out beside a block what most ledgers of a `panel` need: the limits at the close, and the price impact."""
-    # Neither a field's loader nor an index's first search may run on two threads at once.
-    panel.extras.get("is_st")
-    for labels in (panel.close.index, panel.symbols, panel.securities.index):
-        searched_once(labels)
-    latest_close(panel)
+        def prepare() -> None:
+            self.status("close", True, MARKETS[panel.market].longest_suspension)
+            if has_volume(panel):
+                _ = self.illiquidity
 
-    def prepare() -> None:
-        quotes = Quotes(panel)
-        quotes.status("close", True, MARKETS[panel.market].longest_suspension)
-        if has_volume(panel):
-            _ = quotes.illiquidity
-
-    return meanwhile(prepare)
+        return meanwhile(prepare)
 
 
 def can_short(panel: Panel, backtest: Backtest, dates: pd.Index) -> Mask:
