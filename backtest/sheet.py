@@ -18,7 +18,6 @@ from sigfactor.backtest.formats import MAIN_FIGURES, show
 from sigfactor.backtest.ledger.account import Ledger
 from sigfactor.backtest.ledger.benchmark import is_benchmark
 from sigfactor.backtest.ledger.layers import spacing
-from sigfactor.backtest.ledger.quotes import preparing_quotes
 from sigfactor.backtest.measures.coverage import FOR_EVENTS, align, marks_events
 from sigfactor.backtest.measures.sheet import STRATEGY, TearsheetTables
 from sigfactor.backtest.report import sheet as sheet_report
@@ -30,12 +29,11 @@ from sigfactor.backtest.settings import Backtest
 from sigfactor.data import Store
 from sigfactor.data.checks.inputs import StoredInputs, fields_read, tracking_reads
 from sigfactor.data.panel import Panel
-from sigfactor.data.records.runs import CELLS_MARK, count_trials, record_notes, record_run
+from sigfactor.data.records.runs import CELLS_MARK, count_trials, record_notes, record_run, snapshot_notes
 from sigfactor.data.storage.catalogue import plain_name
 from sigfactor.data.store import StoreOrPanel, store_and_panel
 from sigfactor.data.universe import Universe
 from sigfactor.factors import evaluate
-from sigfactor.factors.formula.compiler import Compiler
 from sigfactor.factors.formula.inputs import FormulaInputs
 from sigfactor.factors.formula.tokens import in_dialect
 from sigfactor.factors.risk.model import month_end_styles
@@ -43,6 +41,10 @@ from sigfactor.factors.timing import HORIZONS
 from sigfactor.runtime.errors import InputError
 from sigfactor.runtime.threads import meanwhile, searched_once
 
+_NO_RECORD = (
+    "A panel keeps no record, so no other trial is counted, and a mined formula is judged on the dates that chose it "
+    "too. Give the store for a fair test."
+)
 _ABOUT_A_MONTH = range(17, 24)
 _ALWAYS_IN_A_TRIAL = (
     *("quantiles", "rebalance", "trade_at", "delay", "weighting", "within_industry", "buffer", "min_stocks"),
@@ -123,14 +125,15 @@ def tearsheet(
     mined = MinedFormulas(opened)
     is_stored_field = isinstance(factor, str) and _is_field(factor, panel)
     part = part_of_file(factor, dialect) if isinstance(factor, str) else None
-    with preparing_quotes(panel):
+    ledger = Ledger(panel)
+    with ledger.quotes.preparing():
         if part is not None:
             factor = part.on_rebalances(factor_data, industries, universe, backtest.timing(), panel.unscored)
         elif _is_formula(factor, panel):
             backtest = _with_rebalance_set(backtest)
             text = in_dialect(str(factor), dialect)
             factor = _evaluated(str(factor), dialect, factor_data, panel, backtest, universe)
-            factor.attrs[ORIGIN] = _origin(text, mined, FormulaInputs(opened, panel))
+            factor.attrs[ORIGIN] = mined.origin_of_text(text, FormulaInputs(opened, panel))
         attached = factor.attrs if isinstance(factor, pd.DataFrame) else {}
         values = read_source(factor, factor_data, reading)
         notes = [*attached.get("notes", []), *_notes_on_values(values, factor_data)]
@@ -140,7 +143,7 @@ def tearsheet(
         backtest = _halves_for_few_stocks(backtest, values, panel)
         score, coverage = align(values, panel, universe, backtest)
     if horizon is None:
-        held = spacing(Ledger(panel, backtest), score.index)
+        held = spacing(ledger.under(backtest), score.index)
         horizon = HORIZONS["monthly"] if held in _ABOUT_A_MONTH else held
     trial = trial_id(score, panel, backtest, horizon)
     origin: Origin | None = attached.get(ORIGIN)
@@ -151,16 +154,18 @@ def tearsheet(
             score, coverage = align(values[values.index > origin.mined_until], panel, universe, backtest)
     elif origin is None and not is_stored_field:
         notes = [*mined.notes_on_unreadable({"this factor": has_trial(trial)}, score.index[0]), *notes]
+    if isinstance(factor_data, Store):
+        notes = [*mined.notes_on_fields(fields_read(factor_data), score.index[0]), *notes]
     trials = count_trials(opened, [trial]) if opened else 1
-    comparison = compare({STRATEGY: score}, panel, backtest, horizon=horizon, trials=trials)
-    on_trials = record_notes(opened) if opened else ["A panel keeps no record, so no other trial is counted."]
+    comparison = compare({STRATEGY: score}, ledger, backtest, horizon=horizon, trials=trials)
+    on_record = [*record_notes(opened), *snapshot_notes(opened)] if opened else [_NO_RECORD]
     sheet = Tearsheet(
         name=name,
         comparison=comparison,
         coverage=coverage,
         universe=universe,
         data_version=opened.version if opened else "",
-        notes=[*notes, *on_trials],
+        notes=[*notes, *on_record],
         month_end_styles=partial(month_end_styles, whole_market, universe),
         store=opened,
     )
@@ -195,13 +200,6 @@ def _notes_on_values(values: pd.DataFrame, factor_data: Store | Panel) -> list[s
         inputs = StoredInputs(factor_data)
         notes += inputs.lapse_notes(inputs.inputs_for(fields_read(factor_data)))
     return notes
-
-
-def _origin(text: str, mined: MinedFormulas, inputs: FormulaInputs) -> Origin:
-    if not mined:
-        return Origin((text,), None, ())
-    compiler = Compiler(inputs)
-    return mined.origin(compiler.compile(text), compiler)
 
 
 def _notes_on_mined(origin: Origin, *, are_judged: bool) -> list[str]:

@@ -107,6 +107,12 @@ class Store:
         return self.manifest.version
 
     @property
+    def is_outdated(self) -> bool:
+        """Whether it was opened as the store then stood, and the store's data have changed since."""
+        present = Manifest.read(self.path) if self._is_latest else None
+        return present is not None and present.version != self.version
+
+    @property
     def symbols(self) -> list[str]:
         """Every code in any table of the snapshot, sorted. `panel.symbols` has those that traded."""
         return self.manifest.symbols
@@ -348,15 +354,19 @@ def as_store(store: Folder) -> Store:
 
 def as_panel(source: StoreOrPanel) -> Panel:
     """The panel of `source`, which is a store, its path or already a panel."""
-    return source if isinstance(source, Panel) else as_store(source).panel
+    return store_and_panel(source)[1]
 
 
 def store_and_panel(source: StoreOrPanel) -> tuple[Store | None, Panel]:
     """The store and the panel of `source`. For a bare panel the store is None: it has no intraday bars or record."""
     if isinstance(source, Panel):
-        return None, source
-    store = as_store(source)
-    return store, store.panel
+        store = None
+        panel = source
+    else:
+        store = as_store(source)
+        panel = store.panel
+    panel.forget_if_edited()
+    return store, panel
 
 
 def to_date(value: DateLike) -> date:

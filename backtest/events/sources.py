@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sigfactor.backtest.factor_values import Source, read_source
+from sigfactor.backtest.formats import show
+from sigfactor.backtest.screening.mined import MinedFormulas, Origin, likeness_notes
 from sigfactor.data import Store
 from sigfactor.data.checks.inputs import StoredInputs, fields_read, tracking_reads
 from sigfactor.data.factor_files import read_events
@@ -16,6 +18,8 @@ from sigfactor.data.panel import Panel
 from sigfactor.data.store import as_panel
 from sigfactor.data.universe import Universe
 from sigfactor.factors import evaluate
+from sigfactor.factors.formula.inputs import FormulaInputs
+from sigfactor.factors.formula.tokens import in_dialect
 from sigfactor.runtime.errors import InputError
 
 NEARLY_ALL = 0.9
@@ -112,8 +116,26 @@ def condition_events(
     if isinstance(data, Store):
         inputs = StoredInputs(data)
         notes += inputs.lapse_notes(inputs.inputs_for(fields_read(data)))
+        mined = MinedFormulas(data)
+        readable = FormulaInputs(data, data.panel.by_scheme(industries))
+        origin = mined.origin_of_text(in_dialect(formula, dialect), readable)
+        events, on_mining = _after_mined_days(events, origin)
+        notes = [*on_mining, *mined.notes_on_fields(fields_read(data), events["date"].min()), *notes]
     events.attrs["notes"] = notes
     return events
+
+
+def _after_mined_days(events: pd.DataFrame, origin: Origin) -> tuple[pd.DataFrame, list[str]]:
+    """Those of a condition's `events` that the miner has not seen, and notes on any others."""
+    if origin.mined_until is None:
+        return events, []
+    is_later = events["date"] > origin.mined_until
+    cause = f"The condition is made from a formula that was mined up to {show(origin.mined_until)}"
+    on_likeness = likeness_notes({"The condition": origin})
+    if not is_later.any():
+        raise InputError(" ".join([f"{cause}, and it has no later event. Ingest later data.", *on_likeness]))
+    note = f"{cause}, so its {(~is_later).sum():,} events until then are left out."
+    return events[is_later].reset_index(drop=True), [note, *on_likeness]
 
 
 def _holds_flags(table: pd.DataFrame | pd.Series) -> bool:

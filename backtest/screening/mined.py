@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +13,9 @@ import pandas as pd
 from sigfactor.backtest.formats import show
 from sigfactor.data import InputError, Store
 from sigfactor.data.records.runs import Run, recorded_runs
+from sigfactor.data.storage.catalogue import BUILT_IN
 from sigfactor.factors.formula.compiler import Compiler, Formula
+from sigfactor.factors.formula.inputs import FormulaInputs
 from sigfactor.factors.library import FORMULAS
 from sigfactor.runtime.errors import SHOWN, some
 
@@ -26,6 +28,8 @@ MINED_UP_TO = "Mined up to"
 """With a day, these words head the miner's file of formulas."""
 ORIGIN = "sigfactor.origin"
 """The key in the ``attrs`` of a formula's values that has its `Origin`."""
+FIELDS = "fields"
+"""The entry of a search's details that lists the fields which the store had then."""
 WRITTEN = "written"
 """The entry of a run's details that lists the texts of the formulas that the user gave it."""
 NOT_MINED = "/* not mined */"
@@ -71,6 +75,10 @@ def has_trial(trial: str) -> Callable[[Run], bool]:
     return lambda run: trial in run.trials
 
 
+def _had_field(name: str, run: Run) -> bool:
+    return run.kind == MINE and name in run.details.get(FIELDS, ())
+
+
 def _no_run(_: Run) -> bool:
     return False
 
@@ -87,6 +95,8 @@ class MinedFormulas:
         self._runs = runs[: places[-1] + 1] if places else []
         self._written = {run.id: _written_in(run) for run in self._runs}
         self._originals: dict[str, Original | None] = {}
+        stored = store.manifest.fields if store else {}
+        self._own_fields = {name for name, entry in stored.items() if not entry.is_text and name not in BUILT_IN}
         self._day_in_heading = cache(day_in_heading)
 
     def __bool__(self) -> bool:
@@ -116,7 +126,9 @@ class MinedFormulas:
         if in_heading:
             days.append(in_heading)
         named = {text.removeprefix(_OUR_DIALECT) for text in formula.texts}
-        unnamed = [source for source in sources if source.text not in named]
+        # Likeness is worth a remark only if the formula does not plainly come from the same search.
+        settled_days = {in_heading, *(source.day for source in sources if source.text in named)}
+        unnamed = [source for source in sources if source.day not in settled_days]
         return Origin(formula.texts, max(days, default=None), tuple(unnamed))
 
     def notes_on_unreadable(self, used: Mapping[str, Callable[[Run], bool]], first_judged: pd.Timestamp) -> list[str]:
@@ -137,6 +149,18 @@ class MinedFormulas:
             f"Mined formulas cannot be recognised in code or in a table of scores, so if any of this store's went into "
             f"{some(list(in_doubt))}, only the dates after {show(max(in_doubt.values()))} are a fair test."
         ]
+
+    def notes_on_fields(self, fields: Iterable[str], first_judged: pd.Timestamp) -> list[str]:
+        """As `notes_on_unreadable` from `first_judged`, for those of some `fields` that came after a search."""
+        own = sorted(self._own_fields.intersection(fields))
+        return self.notes_on_unreadable({f"the field {name}": partial(_had_field, name) for name in own}, first_judged)
+
+    def origin_of_text(self, text: str, inputs: FormulaInputs) -> Origin:
+        """The `origin` of a formula that stands alone, from its `text` and the `inputs` that it may read."""
+        if not self:
+            return Origin((text,), None, ())
+        compiler = Compiler(inputs)
+        return self.origin(compiler.compile(text), compiler)
 
     def _kept_before(self, is_use: Callable[[Run], bool]) -> list[Kept]:
         """What was kept before the first run that `is_use`. A formula that was kept twice has the earlier day."""

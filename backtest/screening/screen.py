@@ -22,7 +22,7 @@ from sigfactor.backtest.settings import Backtest
 from sigfactor.data import InputError, Panel, Store, Universe, period_ends
 from sigfactor.data.checks.inputs import StoredInputs
 from sigfactor.data.market.calendars import Frequency
-from sigfactor.data.records.runs import count_trials, record_notes, record_run
+from sigfactor.data.records.runs import count_trials, record_notes, record_run, snapshot_notes
 from sigfactor.data.store import DateLike, Folder, as_store, to_date
 from sigfactor.factors.formula.compiler import notes_on_texts
 from sigfactor.runtime.errors import SHOWN, some
@@ -137,7 +137,7 @@ def screen(
         false_discovery_rate=false_discovery_rate,
         near=near,
         trials=count_trials(store, batch.trials),
-        notes=[*on_mining, *notes_on_texts(formulas), *record_notes(store)],
+        notes=[*on_mining, *notes_on_texts(formulas), *record_notes(store), *snapshot_notes(store)],
         candidates={candidate.name: candidate for candidate in ready},
         store=store,
         industries=industries,
@@ -182,12 +182,13 @@ def _notes_on_mined(last_days: Mapping[str, pd.Timestamp], seen: Sequence[str]) 
 
 
 def _notes_on_unreadable(ready: Sequence[Candidate], batch: Batch, store: Store, first: pd.Timestamp) -> list[str]:
-    """Whether the candidates that are no formulas may hide mined ones, on the dates from the `first`."""
+    """Whether stored fields, or the candidates that are no formulas, may hide mined ones from the `first` date."""
     trials = dict(zip(batch.measurements, batch.trials, strict=True))
     names = [candidate.name for candidate in ready if not candidate.compiled and candidate.name in trials]
-    if not names:
-        return []
-    return MinedFormulas(store).notes_on_unreadable({name: has_trial(trials[name]) for name in names}, first)
+    fields = [field for candidate in ready if candidate.compiled for field in candidate.compiled.fields]
+    mined = MinedFormulas(store)
+    of_candidates = mined.notes_on_unreadable({name: has_trial(trials[name]) for name in names}, first)
+    return [*of_candidates, *mined.notes_on_fields(fields, first)]
 
 
 def _nothing_runs(failures: Mapping[str, str], definitions: Mapping[str, str]) -> InputError:

@@ -110,6 +110,13 @@ def record_notes(store: Store) -> list[str]:
     ]
 
 
+def snapshot_notes(store: Store) -> list[str]:
+    """What a reader must know if a `store` was opened before its latest change."""
+    if not store.is_outdated:
+        return []
+    return ["The store has changed since it was opened, and these figures are of its earlier data. Open it again."]
+
+
 def recorded_runs(store: Store) -> list[Run]:
     """The runs of a `store`, oldest first."""
     return _runs_in(store.path)

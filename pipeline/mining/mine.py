@@ -11,7 +11,7 @@ from sigfactor.backtest.measures.estimates import MIN_PERIODS
 from sigfactor.backtest.measures.selection import usual_split
 from sigfactor.backtest.screening.blend import blend
 from sigfactor.backtest.screening.candidates import Candidate, gather
-from sigfactor.backtest.screening.mined import MINE, WRITTEN
+from sigfactor.backtest.screening.mined import FIELDS, MINE, WRITTEN
 from sigfactor.backtest.screening.result import Screen
 from sigfactor.backtest.screening.screen import screen
 from sigfactor.backtest.settings import Backtest
@@ -129,7 +129,8 @@ def mine(
         findings, brief = find(store.as_of(last_day), brief, runner)
     result = Mining(findings, None, store, last_day, _settings(brief), record_notes(store))
     given_texts = sorted({text for factor in brief.given for text in factor.formulas.values()})
-    record_run(store, MINE, _trial_ids(findings, brief), result.record | {WRITTEN: given_texts})
+    details = result.record | {WRITTEN: given_texts, FIELDS: list(store.fields)}
+    record_run(store, MINE, _trial_ids(findings, brief), details)
     if not findings.formulas:
         return result
     judged, notes = _judged(findings.formulas, store, last_day, brief, given, dialect, progress)

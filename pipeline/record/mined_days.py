@@ -51,7 +51,12 @@ def mined_days(plan: Plan) -> MinedDays:
                 if origin.mined_until:
                     of_factors.append((name, origin.mined_until))
         unreadable = {name: partial(used, name) for name in plan.nodes if name in plan.own_factors.keys() - formulas}
-        notes = [*likeness_notes(origins), *mined.notes_on_unreadable(unreadable, plan.rebalances[0])]
+        fields = [field for name in plan.nodes if name in plan.factors for field in plan.factors[name].reads]
+        notes = [
+            *likeness_notes(origins),
+            *mined.notes_on_unreadable(unreadable, plan.rebalances[0]),
+            *mined.notes_on_fields(fields, plan.rebalances[0]),
+        ]
     return MinedDays(_inherited(plan, of_factors), notes)
 
 

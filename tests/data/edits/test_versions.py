@@ -82,3 +82,19 @@ def test_cleaning_names_the_versions_that_it_gives_up_and_keeps_those_that_runs_
     undo(tmp_path)
     with pytest.raises(InputError, match=r"Version 1 .* is no longer kept"):
         undo(tmp_path)
+
+
+def test_bars_whose_own_factors_are_removed_count_as_unadjusted_until_those_come_back(tmp_path):
+    ingest("bars", BARS, tmp_path)
+    opened = Store(tmp_path)
+    ex_date = opened.panel.dates[9]
+    remove(tmp_path, table="adjustments", start=opened.panel.dates[5])
+    assert opened.is_outdated
+    assert not Store(tmp_path).is_outdated
+    assert not Store(tmp_path, version=1).is_outdated
+    panel = Store(tmp_path).panel
+    assert panel.without_dividends.tolist() == ["600000.SH"]
+    assert Store(tmp_path).as_of(panel.dates[8]).panel.without_dividends.empty
+
+    ingest("adjustments", pd.DataFrame({"symbol": ["600000.SH"], "date": [ex_date], "adj_factor": [2.0]}), tmp_path)
+    assert Store(tmp_path).panel.without_dividends.empty

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.planted import Market
-from sigfactor import InputError, Store, Study, evaluate, rebuild, screen, tearsheet
+from sigfactor import InputError, Store, Study, evaluate, events, ingest, rebuild, screen, tearsheet
 from sigfactor.data.records.runs import record_run
 from sigfactor.pipeline.record.past_runs import reopen
 
@@ -29,7 +29,7 @@ def store(market, tmp_path):
 
 
 def record_search(store, until=UNTIL):
-    record_run(store, "mine", [], {"last_date": until, "formulas": {"mined_01": FORMULA}})
+    record_run(store, "mine", [], {"last_date": until, "formulas": {"mined_01": FORMULA}, "fields": list(store.fields)})
 
 
 def study(factors, **tables):
@@ -145,3 +145,37 @@ def test_a_mined_formula_keeps_its_own_day_when_another_search_finds_a_similar_o
     candidates = screen({"pasted": FORMULA, "edited": EDITED}, store).candidates
     assert candidates["pasted"].mined_until == pd.Timestamp(UNTIL)
     assert candidates["edited"].mined_until == pd.Timestamp("2011-06-30")
+
+
+def test_a_field_that_was_ingested_after_a_search_gets_the_warning_wherever_it_is_judged(store):
+    record_search(store)
+    values = evaluate({"alpha": FORMULA}, store)["alpha"].stack().dropna().rename("alpha")
+    ingest("fields", values.rename_axis(["date", "symbol"]).reset_index(), store)
+    store = Store(store)
+    warning = f"went into the field alpha, {UNREADABLE}"
+    assert warning in tearsheet("alpha", store, rebalance="weekly").conclusion
+    assert warning in tearsheet("rank(alpha) + rank(crowding)", store).conclusion
+    assert warning in screen(["mean(alpha, 2)", "crowding"], store).conclusion
+    assert warning in events("alpha > 0.9", store).conclusion
+    assert warning in " ".join(rebuild(study({}, strategies=["alpha"]), store, workers=1).notes)
+    assert UNREADABLE not in tearsheet("crowding", store, rebalance="weekly").conclusion
+    assert "a mined formula is judged on the dates that chose it" in tearsheet(FORMULA, store.panel).conclusion
+
+
+def test_a_condition_on_a_mined_formula_has_only_later_events(store):
+    condition = f"{FORMULA} > 0.9"
+    dates = events(condition, store, after=5, hold=5).rows["date"]
+    record_search(store)
+    later = events(condition, store, after=5, hold=5)
+    assert later.rows["date"].tolist() == dates[dates > UNTIL].tolist()
+    assert f"its {(dates <= UNTIL).sum():,} events until then are left out" in later.conclusion
+    with pytest.raises(InputError, match="no later event"):
+        events(condition, store.as_of(UNTIL))
+
+
+def test_a_searchs_own_formulas_are_not_called_edits_of_one_another(store):
+    formulas = {"mined_01": FORMULA, "mined_02": "rank(mean(sentiment, 10))"}
+    record_run(store, "mine", [], {"last_date": UNTIL, "formulas": formulas})
+    result = screen(formulas, store)
+    assert result.candidates["mined_01"].mined_until == pd.Timestamp(UNTIL)
+    assert "resembles" not in result.conclusion
