@@ -27,6 +27,9 @@ from numpy.typing import NDArray
 WIDTH = 8
 ROW = ir.VectorType(ir.DoubleType(), WIDTH)
 _FLOAT_BYTES = 8
+_HUGE_PAGE_BYTES = 2**21
+_FEWEST_HUGE_PAGES = 4
+"""A smaller array would waste too large a share of its last page."""
 _CACHE_LINE_BYTES = 64
 
 
@@ -276,8 +279,23 @@ for _name, _sign in _COMPARISONS.items():
 
 def aligned(*shape: int) -> NDArray[np.float64]:
     """Zeros of some `shape` that start on a cache line. A vector that straddles two takes twice as long to load."""
+    buffer = np.zeros(math.prod(shape) + WIDTH)
+    return _from_next_multiple(buffer, _CACHE_LINE_BYTES, shape)
+
+
+def on_huge_pages(*shape: int) -> NDArray[np.float64]:
+    """As ``np.empty`` of a `shape`. A large array starts on a huge page, so that no end of it takes small ones.
+
+    Each small page costs a fault of its own when it is first written to.
+    """
     size = math.prod(shape)
-    buffer = np.zeros(size + WIDTH)
-    bytes_to_next_line = -buffer.ctypes.data % _CACHE_LINE_BYTES
-    skip = bytes_to_next_line // _FLOAT_BYTES
-    return buffer[skip : skip + size].reshape(shape)
+    page = _HUGE_PAGE_BYTES // _FLOAT_BYTES
+    if size < _FEWEST_HUGE_PAGES * page:
+        return np.empty(shape)
+    return _from_next_multiple(np.empty(size + 2 * page), _HUGE_PAGE_BYTES, shape)
+
+
+def _from_next_multiple(buffer: NDArray[np.float64], boundary: int, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """An array of some `shape` within a `buffer`, whose address is a multiple of `boundary`."""
+    skip = -buffer.ctypes.data % boundary // _FLOAT_BYTES
+    return buffer[skip : skip + math.prod(shape)].reshape(shape)

@@ -25,7 +25,7 @@ from sigfactor.factors.formula.kernels.running import accumulate, empty_state
 from sigfactor.factors.formula.schedule import WINDOWS, Schedule
 from sigfactor.factors.formula.sources import Sources
 from sigfactor.factors.formula.terms import Step
-from sigfactor.factors.lanes import WIDTH, aligned
+from sigfactor.factors.lanes import WIDTH, aligned, on_huge_pages
 from sigfactor.runtime.compiled import compiled
 
 _TILE_CELLS = 64_000
@@ -58,7 +58,7 @@ def run(
         Whether a stock has a value on a day on which it did not trade.
     """
     stocks = sources.traded.shape[1]
-    results = {formula.key: np.empty((len(rows), stocks)) for formula in formulas}
+    results = {formula.key: on_huge_pages(len(rows), stocks) for formula in formulas}
     if not len(rows):
         return results
     count = max(1, min(threads, (rows[-1] - rows[0]) // _SHORTEST_SPAN))
