@@ -168,8 +168,8 @@ def _encoding_of(sample: bytes) -> str | None:
     import chardet
 
     encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-    words = _FOREIGN_WORD.findall(sample)
-    if encoding != "cp1252" or not words:
+    words = _FOREIGN_WORD.findall(sample) if encoding == "cp1252" else []
+    if not words:
         return encoding
     # One cut character rules out the true encoding, and nearly any bytes are valid cp1252.
     up_to_the_cuts = [codecs.utf_8_decode(word, "replace", False)[0] for word in words]
