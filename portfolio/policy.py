@@ -9,7 +9,6 @@ import pandas as pd
 
 from sigfactor.backtest import Ledger, Rebalance, Target
 from sigfactor.backtest.ledger.benchmark import Benchmark
-from sigfactor.data.market.currencies import currencies
 from sigfactor.factors.block import positions
 from sigfactor.factors.cross_section import gaussian_ranks
 from sigfactor.factors.risk.forecast import OWN_PART, Forecast
@@ -209,7 +208,7 @@ class Optimised:
             is_instrument=self._instruments[columns],
             is_member=self.benchmark.members_on(date, columns),
             exposures=self.risk.forecasts[date].exposures,
-            has_one_currency=self._has_one_currency,
+            has_one_currency=not self.ledger.quotes.has_several_currencies,
             equity=equity,
         )
         unlimited = self._without_limits(situation, scores[columns], held[columns], benchmark[columns])
@@ -237,11 +236,6 @@ class Optimised:
     @cached_property
     def _instruments(self) -> Mask:
         return instruments(self.mandate, self.ledger.panel)
-
-    @cached_property
-    def _has_one_currency(self) -> bool:
-        panel = self.ledger.panel
-        return currencies(panel.symbols, panel.market).nunique() <= 1
 
     @cached_property
     def _own_limits(self) -> dict[str, LinearLimit]:
