@@ -17,6 +17,7 @@ from sigfactor.data.market.calendars import periods_per_year
 from sigfactor.factors.risk.model import RiskModel
 from sigfactor.portfolio import attribution, risk_accuracy
 from sigfactor.portfolio.benchmark import benchmark_of
+from sigfactor.portfolio.comparators import Comparators
 from sigfactor.portfolio.hedging.account import HedgedFund
 from sigfactor.portfolio.kinds import policy_class
 from sigfactor.portfolio.limits.entries import check_entries
@@ -28,7 +29,6 @@ from sigfactor.portfolio.policy import Decision
 from sigfactor.portfolio.problem import Floats, Problem
 from sigfactor.portfolio.sources import Sources
 from sigfactor.portfolio.stress import Day, Stress
-from sigfactor.portfolio.yardsticks import Yardsticks
 from sigfactor.runtime.errors import InputError
 
 _MONTHS_A_YEAR = 12
@@ -206,7 +206,7 @@ class Portfolio:
     @property
     def excess(self) -> Excess:
         """The portfolio's returns over the benchmark's."""
-        return self._yardsticks.excess
+        return self._comparators.excess
 
     @cached_property
     def returns(self) -> pd.DataFrame:
@@ -217,18 +217,18 @@ class Portfolio:
         table = pd.DataFrame({"net": excess.net, "benchmark": excess.benchmark, "excess": excess.difference})
         table["forecast"] = in_force.reindex(table.index)
         if self.mandate.hedge:
-            table["hedged"] = excess.net - self._yardsticks.hedge_returns
+            table["hedged"] = excess.net - self._comparators.hedge_returns
         return table
 
     @property
     def hedged_fund(self) -> HedgedFund | None:
         """The stocks' account together with a futures account, if the hedge is in whole contracts."""
-        return self._yardsticks.hedged_fund
+        return self._comparators.hedged_fund
 
     @property
     def published_returns(self) -> pd.Series:
         """The returns of the index's published level, on the account's days that have one; empty without a level."""
-        return self._yardsticks.published_returns
+        return self._comparators.published_returns
 
     def against_published(self, start: Day = None, end: Day = None) -> AgainstPublished | None:
         """Its figures against the index's published level, if the store has that, from `start` to `end`."""
@@ -275,7 +275,7 @@ class Portfolio:
     @property
     def references(self) -> dict[str, pd.Series]:
         """The daily returns of each thing that `attribution` can be against, by its name."""
-        return self._yardsticks.references
+        return self._comparators.references
 
     def attribution(self, start: Day = None, end: Day = None, against: str = "benchmark") -> pd.DataFrame:
         """By source: the linked ``return``, its ``yearly`` mean, and its part of the tracking error, as ``risk``.
@@ -321,9 +321,9 @@ class Portfolio:
         return risk_accuracy.risk_ratios(self.returns, self.figures(), self.standardised_returns, self.days_per_year)
 
     @cached_property
-    def _yardsticks(self) -> Yardsticks:
-        return Yardsticks(self.policy, self.targets, self.ledger, self.benchmark, self.account)
+    def _comparators(self) -> Comparators:
+        return Comparators(self.policy, self.targets, self.ledger, self.benchmark, self.account)
 
     @cached_property
     def _sources(self) -> Sources:
-        return Sources(self._yardsticks, self.risk)
+        return Sources(self._comparators, self.risk)

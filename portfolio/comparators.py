@@ -18,7 +18,7 @@ from sigfactor.portfolio.mandated import MandatedPolicy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Yardsticks:
+class Comparators:
     """Their returns on the days of a portfolio's account.
 
     Attributes
@@ -86,7 +86,7 @@ class Yardsticks:
 
     @cached_property
     def references(self) -> dict[str, pd.Series]:
-        """The daily returns of each yardstick that the portfolio has, by its name."""
+        """The daily returns of each comparator that the portfolio has, by its name."""
         references = {"benchmark": self.excess.benchmark}
         if len(self.published_returns):
             references["price index"] = self.published_returns
