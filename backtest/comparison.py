@@ -52,8 +52,8 @@ def compare(
         By strategy: rebalance dates by symbols, NaN outside the universe. Baskets are formed on each of those dates,
         unless `backtest` sets ``rebalance``: then on each period's end, from the last score of the period.
     panel, backtest
-        The market, and how baskets are formed and traded. Given a `Ledger`, it reuses that one's prepared prices, and
-        by default its settings.
+        The market, and how baskets are formed and traded. Given a `Ledger`, it reuses that one's prepared prices and
+        its checkpoints, and by default its settings.
     horizon
         Trading days that the RankIC's return spans, from the day of the trade.
     baseline

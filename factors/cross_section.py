@@ -229,7 +229,7 @@ def _centred(series: Matrix, stocks: NDArray[np.intp], codes: NDArray[np.intp]) 
                 counts[groups[place]] += 1
         market_mean = totals.sum() / counts.sum()
         means = np.where(counts >= _SMALLEST_INDUSTRY, totals / counts, market_mean)
-        means[0] = market_mean
+        means[0] = market_mean  # These stocks have no group.
         for place, value in enumerate(values):
             centred[number, place] = value - means[groups[place]] if np.isfinite(value) else 0.0
     return centred

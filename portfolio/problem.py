@@ -118,10 +118,8 @@ class Problem:
     def numbers(self) -> dict[str, Any]:
         """All that the solution depends on, beside the code, as a cache's key takes it."""
         limits = [[type(limit).__name__, limit.name, vars(limit) | {"items": None}] for limit in self.soft_limits]
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "soft_limits": limits,
-            "hard_limits": None,
-        }
+        attributes = {field.name: getattr(self, field.name) for field in fields(self)}
+        return attributes | {"soft_limits": limits, "hard_limits": None}
 
     @cached_property
     def nearest(self) -> Floats:

@@ -79,7 +79,8 @@ class Extras:
     adjusted: NDArray[np.bool_]
 
     def __post_init__(self) -> None:
-        # The traits overwrite what the splits are found from, so no two threads may work out either.
+        # Working out the traits overwrites the floats that the splits are found from. `Lazy` has each worked out once,
+        # whichever threads ask.
         self._shared: Lazy[Any] = Lazy({"splits": self._find_splits, "traits": self._carry_traits})
 
     def read(self, table: str, columns: Sequence[str] | None) -> Rows:

@@ -230,7 +230,7 @@ def _on_one_thread(task: Task) -> None:
 
 
 def _memory_mb(*, with_workers: bool) -> int:
-    """Finding the workers means reading the list of all the machine's processes."""
+    """The memory of this process. Adding its workers' is slow, since all the machine's processes are searched."""
     workers = psutil.Process().children(recursive=True) if with_workers else []
     total = 0
     for process in (psutil.Process(), *workers):
